@@ -1,0 +1,1 @@
+"""aiowhy: when each asyncio task ran, and why."""

@@ -1,0 +1,3 @@
+from aiowhy.cli import main
+
+main()

@@ -1,0 +1,2 @@
+class AiowhyError(Exception):
+    """Something aiowhy cannot do. The message is one line that names the cause."""

@@ -1,0 +1,1 @@
+"""Trace files: where they are kept, and reading their segments."""
