@@ -8,7 +8,8 @@ NO_OUTPUT = "AIOWHY_NO_OUTPUT"  # keep printed text and exception messages out o
 OWN = "AIOWHY_OWN"  # installed packages that count as the user's code, separated by commas
 TASKS = "AIOWHY_TASKS"  # start every task this way: lazy or eager
 TIMING = "AIOWHY_TIMING"  # control the clock and deliveries, as `aiowhy_probe.timing` describes
-SETTINGS = (TRACE, NO_OUTPUT, OWN, TASKS, TIMING)
+GUARD = "AIOWHY_GUARD"  # stop before talking to another machine, and write its name to this file
+SETTINGS = (TRACE, NO_OUTPUT, OWN, TASKS, TIMING, GUARD)
 
 _settings = {name: os.environ[name] for name in SETTINGS if name in os.environ}
 
@@ -24,6 +25,18 @@ def announce() -> None:
             trace.write(b"\x01")
     except (KeyError, OSError):
         pass
+
+
+def prepare() -> None:
+    """Carry out the settings that cannot wait for asyncio. Runs once, before any code of the program."""
+    if GUARD in _settings:
+        from aiowhy_probe import network_guard
+
+        network_guard.guard_process(_settings[GUARD])
+    if TIMING in _settings:
+        from aiowhy_probe import timing
+
+        timing.prepare(_settings[TIMING])
 
 
 def arm() -> None:

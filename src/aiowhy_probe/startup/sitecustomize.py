@@ -69,6 +69,7 @@ if sys.version_info >= (3, 11):  # noqa: UP036
     PathFinder = sys.modules["_frozen_importlib_external"].PathFinder
     probe = load_probe()
     probe.announce()
+    probe.prepare()
     if "asyncio" in sys.modules:
         probe.arm()
     else:

@@ -1,0 +1,160 @@
+"""Explanations in whole sentences: of a step, of the chain behind it, and of a task's life."""
+
+import numpy as np
+
+from aiowhy.analysis import phrases, words
+from aiowhy.analysis.story import NOTABLE_SECONDS, Story
+from aiowhy.model import NONE, Model
+from aiowhy.model.kinds import Canceller, Cause, End, Start
+from aiowhy.model.output import Line
+from aiowhy.model.table import Indexes
+from aiowhy_probe import format
+
+_LONGEST_CHAIN = 5
+
+
+class Explainer:
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.story = Story(model)
+
+    def printed(self, line: Line) -> list[str]:
+        model = self.model
+        what = f"“{words.clipped(line.text, 200)}”{phrases.at(model, line.site)}"
+        if line.step == NONE:
+            return [f"{what} was printed outside any task: before or after the loop ran, or by another thread."]
+        opening = f"{model.actor(line.step)} printed {what}, in step {model.causes.id[line.step]}."
+        return self.chain(line.step, " ".join([opening, *self._earlier_in_step(line)]))
+
+    def _earlier_in_step(self, line: Line) -> list[str]:
+        """What the step had done by then, where that is why the line stands where it does."""
+        model, tasks = self.model, self.model.tasks
+        who, sentences = model.actor(line.step), []
+        made = np.flatnonzero((tasks.step == line.step) & (tasks.time <= line.time))
+        for eager in (False, True):
+            batch = made[(tasks.start[made] == Start.EAGER) == eager]
+            if not len(batch):
+                continue
+            names = words.listed([tasks.label(task) for task in batch[:3]], len(batch))
+            sentences.append(
+                f"By then {names} had started: an eager task runs inside the call that creates it, up to its first pause."
+                if eager
+                else f"It had created {names}, but creating a task only queues it: nothing else could run until {who} paused."
+            )
+        awaits = model.table("ready_awaits")
+        if passed := [row for row in awaits.where("step", line.step) if awaits.time[row] <= line.time]:
+            site = awaits.site[passed[-1]]
+            sentences.append(f"`{model.sites.code(site)}`{phrases.at(model, site)} did not pause, because that task was done already.")
+        return sentences
+
+    def paused(self, step: int) -> list[str]:
+        model = self.model
+        opening = f"{model.actor(step)} {phrases.left_off(model, step)}, in step {model.causes.id[step]}."
+        following = int(model.steps.next[step])
+        if following == NONE:
+            return self.chain(step, f"{opening} It never went on.")
+        went_on = f"It went on in step {model.causes.id[following]}, because {self.story.because(following)}."
+        return self.chain(step, f"{opening} {went_on}")
+
+    def chain(self, step: int, opening: str) -> list[str]:
+        """The step's own cause, and then the causes behind that, a line each."""
+        model = self.model
+        earlier = []
+        cause = int(model.causes.step[step])
+        while cause != NONE and len(earlier) < _LONGEST_CHAIN:
+            earlier.append(f"  step {model.causes.id[cause]}: {model.actor(cause)} ran because {phrases.because(model, cause)}.")
+            cause = int(model.causes.step[cause])
+        if cause != NONE:
+            earlier.append(f'  For what came before: aiowhy why "step {model.causes.id[cause]}"')
+        paragraphs = [" ".join([opening, *self.step(step)])]
+        return [*paragraphs, "\n".join(["Further back:", *earlier])] if earlier else paragraphs
+
+    def step(self, step: int) -> list[str]:
+        """Why this step ran when it did."""
+        model, steps = self.model, self.model.steps
+        if model.causes.kind[step] == Cause.CREATED and steps.task[step] != NONE:
+            sentences = self._first_step(step)
+        else:
+            previous = int(steps.previous[step])
+            sentences = [f"{model.actor(step)} had {phrases.left_off(model, previous)}."] if previous != NONE else []
+            sentences.append(f"It ran because {phrases.because(model, step)}.")
+        delay = float(steps.start[step] - steps.since[step])
+        if delay >= NOTABLE_SECONDS and len(ahead := steps.ahead_of(step)):
+            sentences.append(f"It was runnable for {words.duration(delay)} first, behind {self.story.worst_of(ahead)}.")
+        return sentences
+
+    def _first_step(self, step: int) -> list[str]:
+        model, steps, tasks = self.model, self.model.steps, self.model.tasks
+        task, creator = int(steps.task[step]), int(model.causes.step[step])
+        label, where = tasks.label(task), phrases.at(model, tasks.site[task])
+        if creator == NONE:
+            return [f"{label} ran because {phrases.because(model, step)}."]
+        parent = model.actor(creator)
+        if steps.source[step] == format.EAGER:
+            return [f"{parent} created {label}{where} with eager start, so it ran inside that call, up to its first pause, before {parent} went on."]
+        left = f"paused{phrases.at(model, steps.site[creator])}" if steps.state[creator] >= format.YIELD else "had ended"
+        if steps.state[creator] == format.RETURNED:
+            left = "had returned"
+        sentences = [f"{parent} created {label}{where}, which queued it without starting it.", f"It could not run until {parent} {left}."]
+        ahead = [other for other in phrases.shown_ahead(model, step).tolist() if other != creator]
+        if ahead:
+            names = words.listed([model.actor(other) for other in ahead[:3]], len(ahead))
+            sentences.append(f"{names} {'was' if len(ahead) == 1 else 'were'} ahead of it in the queue.")
+        awaited = model.awaited_tasks(creator) if steps.state[creator] == format.TASK else []
+        if awaited and awaited[0] != task and tasks.first_step[awaited[0]] > step:
+            sentences.append(
+                f"{parent} was awaiting {tasks.label(awaited[0])}, but awaiting a task does not move it up the queue: "
+                f"{label} was created first, so it ran first."
+            )
+        elif awaited == [task] and ahead:
+            sentences.append(f"{parent} was awaiting it, but awaiting a task does not move it up the queue.")
+        return sentences
+
+    def task(self, task: int) -> list[str]:
+        model, tasks = self.model, self.model.tasks
+        own = tasks.steps_of(task)
+        own = own[~model.steps.carried[own]]
+        if tasks.older[task]:
+            beginning = f"{tasks.label(task)} was created before this record begins."
+        elif tasks.start[task] == Start.NEVER:
+            creator = model.actor(tasks.step[task]) if tasks.step[task] != NONE else "Code outside any task"
+            beginning = f"{creator} created {tasks.label(task)}{phrases.at(model, tasks.site[task])}, which only queued it."
+        else:
+            beginning = " ".join(self.step(int(own[0])))
+        if tasks.start[task] == Start.NEVER or not len(own):
+            return [f"{beginning} {self.ending(task)}"]
+        told = [
+            f"  step {model.causes.id[step]}: {self.story.because(step)}; {phrases.left_off(model, step)}."
+            for step in (own if len(own) <= 8 else own[[0, 1, 2, -3, -2, -1]]).tolist()
+        ]
+        if len(own) > len(told):
+            told.insert(3, f"  … {words.count(len(own) - len(told), 'step')} …")
+        ran = f"It ran for {words.duration(float(model.steps.seconds[own].sum()))}, in {words.count(len(own), 'step')}:"
+        return [beginning, "\n".join([ran, *told]), self.ending(task)]
+
+    def ending(self, task: int) -> str:
+        model, tasks, steps = self.model, self.model.tasks, self.model.steps
+        last = int(tasks.last_step[task])
+        match tasks.end[task]:
+            case End.RETURNED:
+                return "It returned."
+            case End.RAISED:
+                return f"It {phrases.left_off(model, last)}."
+            case End.CANCELLED:
+                row = int(tasks.cancel[task])
+                previous = int(steps.previous[last])
+                when = "before its first line" if tasks.start[task] == Start.NEVER else ""
+                when = f"after it had {phrases.left_off(model, previous)}" if previous != NONE else when
+                if row == NONE:
+                    return f"It ended cancelled, {when or 'with no request to cancel it'}: {phrases.because(model, last)}."
+                if tasks.cancelled_by[task] == Canceller.SHUTDOWN and phrases.canceller(model, row) == "shutdown":
+                    return f"Shutdown cancelled it {when}: {self.story.why_shutdown(row)}."
+                return f"It was cancelled by {phrases.canceller(model, row).rstrip(',')}, {when}".rstrip(", ") + "."
+        state = f"It {phrases.left_off(model, last)}" if last != NONE else "It did not run"
+        if tasks.end[task] == End.COLLECTED:
+            return f"{state}, and was garbage-collected because nothing held it."
+        return f"{state}, and had not finished when the record ends."
+
+    def cut_short(self) -> Indexes:
+        tasks = self.model.tasks
+        return np.flatnonzero((tasks.end != End.RETURNED) & ~tasks.internal)

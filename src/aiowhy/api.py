@@ -1,0 +1,133 @@
+"""The Python interface: `aiowhy.record()` and `aiowhy.load()`."""
+
+import os
+from io import StringIO
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+from aiowhy.errors import AiowhyError
+from aiowhy.trace.files import DEFAULT_KEEP, find_trace, write_trace
+from aiowhy_probe import format
+from aiowhy_probe.trace_file import file_header
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
+
+
+class Recording:
+    """A recorded run. `print(recording)` tells its story."""
+
+    def __init__(self, data: bytes | None = None, name: object = "the recording") -> None:
+        self._data, self._name = data, name
+        self._model: Model | None = None
+        self._document: dict[str, Any] | None = None
+
+    def _bytes(self) -> bytes:
+        if self._data is None:
+            raise AiowhyError("a recording can be read once its `with` block has ended")
+        return self._data
+
+    @property
+    def model(self) -> "Model":
+        """The columns behind every answer. Not a stable interface."""
+        from aiowhy.model import Model
+        from aiowhy.trace.reader import parse_trace
+
+        if self._model is None:
+            self._model = Model(parse_trace(self._bytes(), self._name))
+        return self._model
+
+    def to_json(self) -> dict[str, Any]:
+        """What `aiowhy show --json` gives."""
+        from aiowhy.analysis.document import describe_run
+        from aiowhy.analysis.selection import select
+
+        if self._document is None:
+            self._document = describe_run(self.model, *select(self.model))
+        return self._document
+
+    @property
+    def complete(self) -> bool:
+        return self.model.complete
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        return list(self.to_json()["tasks"])
+
+    @property
+    def steps(self) -> list[dict[str, Any]]:
+        return list(self.to_json()["steps"])
+
+    def why(self, what: str) -> str:
+        """What `aiowhy why` says of a printed text, a task or a `file:line`."""
+        from aiowhy.analysis.why import answer
+        from aiowhy.terminal.answer import print_answer
+
+        return _captured(print_answer, self.model, answer(self.model, what))
+
+    def __str__(self) -> str:
+        from aiowhy.terminal.report import print_report
+
+        return _captured(print_report, self.model)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a trace that the commands can read."""
+        write_trace(Path(path), self._bytes())
+
+
+def _captured(render: Any, *arguments: object) -> str:
+    from rich.console import Console
+
+    text = StringIO()
+    render(Console(file=text, width=120, color_system=None, force_jupyter=False), *arguments)
+    return text.getvalue().rstrip("\n")
+
+
+class LiveRecording(Recording):
+    """Records this process while its `with` block runs."""
+
+    def __init__(self, path: Path | None) -> None:
+        super().__init__()
+        self._path = path
+
+    def __enter__(self) -> Self:
+        from aiowhy_probe import recorder
+        from aiowhy_probe.writer import Writer
+
+        if self._path is not None:
+            # A path that cannot be written is refused before the work, not after it.
+            write_trace(self._path, file_header(DEFAULT_KEEP))
+        self._segments: list[bytes] = []
+        self._writer = Writer(self._segments.append)
+        recorder.attach(self._writer)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        from aiowhy_probe import recorder
+
+        recorder.detach(self._writer)
+        size = format.FILE_HEADER.size + sum(map(len, self._segments))
+        self._data = b"".join([file_header(max(size, DEFAULT_KEEP), size, announced=True), *self._segments])
+        self._segments.clear()
+        if self._path is not None:
+            self.save(self._path)
+
+
+def record(path: str | os.PathLike[str] | None = None) -> LiveRecording:
+    """Record a `with` block, outside a loop or inside a running one. With `path`, also save the trace there."""
+    return LiveRecording(None if path is None else Path(path).absolute())
+
+
+def load(path: str | os.PathLike[str] | None = None) -> Recording:
+    """Open a trace; by default, the latest one recorded in this folder."""
+    found = find_trace(None if path is None else Path(path))
+    try:
+        recording = Recording(found.read_bytes(), found)
+    except OSError as error:
+        raise AiowhyError(f"cannot read {found}: {error.strerror}") from None
+    # A file that is no trace is refused here, not at its first use.
+    _ = recording.model
+    return recording

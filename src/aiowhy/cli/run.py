@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import click
+
+import aiowhy_probe
+from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, program_argument
+from aiowhy.launch.program import command_for
+from aiowhy.launch.supervisor import Outcome, exit_as, record_program
+from aiowhy.trace.files import create_trace
+
+
+@click.command("run", context_settings=PROGRAM_SETTINGS)
+@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="TRACE", help="Where to keep the trace.")
+@click.option("-q", "--quiet", is_flag=True, help="Only record.")
+@click.option("--timeout", type=SECONDS, help="End the program after this long, and exit with 124.")
+@click.option("--own", multiple=True, metavar="PACKAGE", help="Count this installed package as your code.")
+@program_argument
+def command(
+    output: Path | None, quiet: bool, timeout: float | None, own: tuple[str, ...], program: tuple[str, ...]
+) -> None:
+    """Record PROGRAM, then tell its story.
+
+    PROGRAM is app.py ARGS, -m module ARGS, or any command that starts Python.
+    """
+    words = command_for(program)
+    settings = {aiowhy_probe.OWN: ",".join(own)} if own else {}
+    trace = create_trace(output)
+    outcome = record_program(words, trace, settings, timeout=timeout)
+    if not quiet:
+        report(trace, outcome)
+    exit_as(outcome)
+
+
+def report(trace: Path, outcome: Outcome) -> None:
+    """Tell of a finished run, on stderr."""
+    from aiowhy.errors import AiowhyError
+    from aiowhy.model import load_model
+    from aiowhy.terminal.console import make_console, plain
+    from aiowhy.terminal.report import print_report, why_empty
+
+    console = make_console(stderr=True)
+    try:
+        model = load_model(trace)
+    except AiowhyError as error:
+        # The program may have removed the trace. Its exit status still has to come through.
+        console.print(plain(f"aiowhy: {error}"), soft_wrap=True)
+        return
+    if outcome.timed_out:
+        console.print(plain("aiowhy: the time was up, so the program was ended.", "yellow"))
+    if not len(model.steps):
+        console.print(plain(f"aiowhy: nothing was recorded: {why_empty(model)}."), soft_wrap=True)
+        return
+    console.print()
+    print_report(console, model)
+    console.print()
+    console.print(plain('Ask more: aiowhy why "TEXT" · aiowhy show · aiowhy slow · aiowhy view', "dim"))

@@ -1,0 +1,49 @@
+"""Who asked for each cancellation, and in which step it arrived."""
+
+import numpy as np
+
+from aiowhy.model.kinds import Canceller
+from aiowhy.model.places import Site, Sites
+from aiowhy.model.steps import Steps
+from aiowhy.model.table import NONE, Indexes, Table, pick
+from aiowhy_probe import format
+
+# The functions of asyncio and of well-known libraries that cancel on behalf of something, by their last name.
+_CANCELLERS = {
+    "_cancel_all_tasks": Canceller.SHUTDOWN,
+    "_cancel_tasks": Canceller.SHUTDOWN,
+    "_on_sigint": Canceller.SHUTDOWN,
+    "_on_timeout": Canceller.TIMEOUT,
+    "_cancel_and_wait": Canceller.TIMEOUT,
+    "wait_for": Canceller.TIMEOUT,
+    "timeout": Canceller.TIMEOUT,
+    "_timeout": Canceller.TIMEOUT,
+    "_abort": Canceller.TASK_GROUP,
+    "_on_task_done": Canceller.TASK_GROUP,
+    "task_done": Canceller.TASK_GROUP,
+}
+
+
+def _canceller(site: Site) -> int:
+    return Canceller.NOBODY if site.is_user else _CANCELLERS.get(site.function.rpartition(".")[2], Canceller.NOBODY)
+
+
+def describe_cancels(cancels: Table, steps: Steps, sites: Sites) -> Table:
+    """Add the columns `by`, a Canceller, and `delivered`, the task's step that followed the request."""
+    by_site = np.array([_canceller(sites[index]) for index in range(len(sites))], np.uint8)
+    by = by_site[cancels.via]
+    by = np.where(by, by, by_site[pick(steps.callback, cancels.step, 0)])
+    in_task = pick(steps.task, cancels.step) != NONE
+    cancels.columns["by"] = np.where(by, by, np.where(in_task, Canceller.TASK, Canceller.CALLBACK)).astype(np.uint8)
+    cancels.columns["delivered"] = _next_steps(cancels, steps) if len(cancels) else np.zeros(0, np.int32)
+    return cancels
+
+
+def _next_steps(cancels: Table, steps: Steps) -> Indexes:
+    resumed = steps.by_task.order[steps.source[steps.by_task.order] != format.EAGER]
+    keys = steps.task[resumed].astype(np.int64) * (len(steps) + 1) + resumed
+    earliest = np.maximum(steps.start.searchsorted(cancels.time), cancels.step + 1)
+    found = keys.searchsorted(cancels.task.astype(np.int64) * (len(steps) + 1) + earliest)
+    following = pick(resumed, np.where(found < len(resumed), found, NONE))
+    following[(pick(steps.task, following) != cancels.task) | (cancels.task == NONE)] = NONE
+    return following

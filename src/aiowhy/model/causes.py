@@ -1,0 +1,152 @@
+"""Why each step ran, with asyncio's relay callbacks folded into the cause that they carry."""
+
+from functools import cached_property
+
+import numpy as np
+
+from aiowhy.model.kinds import Cause
+from aiowhy.model.places import Site, Sites
+from aiowhy.model.steps import Steps
+from aiowhy.model.table import NONE, Codes, Flags, Indexes, Table, one_of, pick, public_ids
+from aiowhy.model.tasks import Tasks
+from aiowhy_probe import format
+
+# A relay that runs this long is worth seeing.
+_NOTABLE_SECONDS = 0.05
+# Libraries can poll with an endless chain of callbacks.
+_LONGEST_RELAY = 12
+
+
+def _lookup(causes: dict[Cause, tuple[int, ...]]) -> Codes:
+    table = np.zeros(256, np.uint8)
+    for cause, codes in causes.items():
+        table[list(codes)] = cause
+    return table
+
+
+_BY_ORIGIN = _lookup(
+    {
+        Cause.TASK_DONE: (format.TASK_DONE,),
+        Cause.FUTURE: (format.FUTURE_DONE,),
+        Cause.TIMER: (format.TIMER,),
+        Cause.IO: (format.IO,),
+        Cause.SIGNAL: (format.SIGNAL, format.UNSAFE_SIGNAL),
+        Cause.THREAD: (format.THREAD, format.UNSAFE_THREAD),
+    }
+)
+# Waits that only one kind of thing can end.
+_BY_WAIT = _lookup(
+    {
+        Cause.YIELDED: (format.YIELD,),
+        Cause.TIMER: (format.SLEEP,),
+        Cause.LOCK: (format.LOCK, format.SEMAPHORE),
+        Cause.QUEUE: (format.QUEUE_GET, format.QUEUE_PUT, format.QUEUE_JOIN),
+        Cause.EVENT: (format.EVENT, format.CONDITION, format.BARRIER),
+        Cause.TASK_DONE: (format.TASK_GROUP,),
+        Cause.THREAD: (format.EXECUTOR,),
+        Cause.IO: (format.PROCESS, format.SOCKET),
+    }
+)
+
+
+def _is_relay(callback: Site) -> bool:
+    """Plumbing, as against a callback that the user chose: their own, a builtin, or a method like Event.set."""
+    if callback.is_user or not callback.function:
+        return False
+    if callback.is_asyncio:
+        is_private = callback.function.rpartition(".")[2].startswith("_") or "<locals>" in callback.function
+        return is_private or callback.function.startswith(("_", "Stream", "BaseProtocol", "Subprocess", "Base"))
+    return bool(callback.file) or callback.function.startswith(("Loop.", "UV", "_"))
+
+
+class Causes:
+    """Columns by step."""
+
+    def __init__(self, steps: Steps, tasks: Tasks, sites: Sites, cancels: Table, output: Table) -> None:
+        self._steps, self._tasks, self._sites, self._cancels, self._output = steps, tasks, sites, cancels, output
+
+    @cached_property
+    def relay(self) -> Flags:
+        """Steps of asyncio and libraries that only pass a cause on."""
+        steps = self._steps
+        relay: Flags = self._sites.flags(_is_relay)[steps.callback] | pick(self._tasks.internal, steps.task, False)
+        return relay
+
+    @cached_property
+    def shown(self) -> Flags:
+        """The steps of the story: all but the relays in which nothing of the user's happened."""
+        steps, tasks = self._steps, self._tasks
+        shown = ~self.relay
+        relays = np.flatnonzero(self.relay)
+        shown[relays[steps.end[relays] - steps.start[relays] >= _NOTABLE_SECONDS]] = True
+        shown[relays[steps.task[relays] != NONE]] = False
+        made_by_user = tasks.step[(tasks.site != 0) & ~tasks.internal & (pick(steps.source, tasks.step, 0) != format.THREAD)]
+        for notable in (self._output.step, made_by_user, self._cancels.step[self._cancels.site != 0]):
+            shown[notable[notable != NONE]] = True
+        shown[steps.carried] = False
+        return shown
+
+    @cached_property
+    def id(self) -> Indexes:
+        """The number by which users know each step."""
+        return public_ids(self.shown)
+
+    @cached_property
+    def root(self) -> Indexes:
+        """The first of the relays that led to each step, or the step itself. Its source is the real one."""
+        steps = self._steps
+        root = np.arange(len(steps), dtype=np.int32)
+        relayed = pick(self.relay & (steps.task == NONE), steps.queued_by, False) & (steps.source <= format.FUTURE_DONE)
+        moving = np.flatnonzero(relayed).astype(np.int32)
+        for _ in range(_LONGEST_RELAY):
+            root[moving] = steps.queued_by[root[moving]]
+            moving = moving[relayed[root[moving]]]
+        return root
+
+    @cached_property
+    def step(self) -> Indexes:
+        """The shown step that made each one runnable. For a timer, the step that set it."""
+        steps = self._steps
+        cause = steps.queued_by.copy()
+        moving = np.flatnonzero(~pick(self.shown, cause, True))
+        for _ in range(_LONGEST_RELAY):
+            hidden = cause[moving]
+            cause[moving] = np.where(steps.task[hidden] == NONE, steps.queued_by[hidden], NONE)
+            moving = moving[~pick(self.shown, cause[moving], True)]
+        cause[moving] = NONE
+        return cause
+
+    @cached_property
+    def cancel(self) -> Indexes:
+        """The row of `cancels` that arrived in each step."""
+        rows = np.flatnonzero(self._cancels.delivered != NONE)[::-1]
+        cancel = np.full(len(self._steps), NONE, np.int32)
+        cancel[self._cancels.delivered[rows]] = rows
+        return cancel
+
+    @cached_property
+    def kind(self) -> Codes:
+        """A Cause."""
+        steps, tasks = self._steps, self._tasks
+        waited, is_task = steps.waited, steps.task != NONE
+        origin = steps.source[self.root]
+        # A job that is over before asyncio looks is handed back by the loop's own thread.
+        hands_back = self._sites.flags(lambda site: site.function == "_chain_future.<locals>._set_state")
+        origin[hands_back[steps.callback][self.root] & (origin == format.QUEUED)] = format.THREAD
+
+        kind: Codes = _BY_WAIT[waited]
+        foreign = (steps.source >= format.SIGNAL) & (steps.source != format.OUTSIDE)
+        kind[foreign] = 0
+        np.copyto(kind, _BY_ORIGIN[origin], where=kind == 0)
+        queued = (kind == 0) & one_of(origin, format.QUEUED, format.FUTURE_CANCELLED, format.OUTSIDE)
+        kind[queued & (waited != format.NO_TASK)] = Cause.FUTURE
+        kind[queued & ~is_task] = Cause.CREATED
+        kind[(waited == format.TASK) & (self.root == np.arange(len(steps), dtype=np.int32))] = Cause.TASK_DONE
+
+        requested = (self.cancel != NONE) & (waited != format.YIELD)
+        future_cancelled = steps.source == format.FUTURE_CANCELLED
+        kind[future_cancelled & (requested | (waited != format.TASK))] = Cause.CANCELLED
+        kind[requested & ((waited == format.GATHER) | (steps.source >= format.IO))] = Cause.CANCELLED
+        kind[steps.source == format.UNKNOWN] = Cause.UNKNOWN
+        kind[tasks.first_step[(tasks.first_step != NONE) & ~tasks.older]] = Cause.CREATED
+        return kind

@@ -1,0 +1,78 @@
+"""The model as a whole. Its parts are worked out when first asked for."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from aiowhy.model.assembly import Assembly
+from aiowhy.model.cancels import describe_cancels
+from aiowhy.model.causes import Causes
+from aiowhy.model.output import Output
+from aiowhy.model.processes import describe_loops, describe_process, what_is_missing
+from aiowhy.model.steps import Steps
+from aiowhy.model.table import NONE, Table
+from aiowhy.model.tasks import Tasks
+from aiowhy.trace.reader import Trace, read_trace
+
+
+class Model:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self._assembly = assembly = Assembly(trace.records)
+        self._tables: dict[str, Table] = {}
+        self.sites = assembly.sites
+        self.steps = Steps(assembly.steps(), self.table("timers"), self.table("calls"))
+        self.tasks = Tasks(assembly.tasks(), self.steps, self.sites, self.table)
+        self.processes = [describe_process(each, assembly.origin) for each in assembly.numberings]
+        self.loops = [loop for index, each in enumerate(assembly.numberings) for loop in describe_loops(each, index)]
+        # Sentences on what the trace lacks.
+        self.missing = what_is_missing(trace, self.processes)
+
+    @property
+    def complete(self) -> bool:
+        return not self.missing
+
+    def table(self, name: str) -> Table:
+        """A table of `aiowhy_probe.format`, with the model's indexes and times in its columns."""
+        if name not in self._tables:
+            table = self._assembly.table(name)
+            self._tables[name] = describe_cancels(table, self.steps, self.sites) if name == "cancels" else table
+        return self._tables[name]
+
+    @cached_property
+    def causes(self) -> Causes:
+        return Causes(self.steps, self.tasks, self.sites, self.table("cancels"), self.table("output"))
+
+    @cached_property
+    def output(self) -> Output:
+        return Output(self.table("output"))
+
+    @cached_property
+    def duration(self) -> float:
+        """From the start of the first step to the end of the last."""
+        return float(self.steps.end.max(initial=0))
+
+    def actor(self, step: int | np.integer) -> str:
+        """Whose step this is: a task's label, or a callback's name."""
+        task = self.steps.task[step]
+        if task != NONE:
+            return self.tasks.label(task)
+        callback = self.sites[self.steps.callback[step]]
+        return callback.name if callback.name.endswith("callback") else f"callback {callback.name}".strip()
+
+    def loop_name(self, index: int | np.integer) -> str:
+        """Where a loop ran, in as few words as tell it from the others: `pid 41`, `Thread-1`."""
+        loop = self.loops[index]
+        process = f"pid {self.processes[loop.process].pid}" if len(self.processes) > 1 else ""
+        return " ".join(filter(None, [process, "" if process and loop.thread == "MainThread" else loop.thread]))
+
+    def awaited_tasks(self, step: int) -> list[int]:
+        """The unfinished tasks that a step paused for: by await, gather, wait or a task group."""
+        awaited = self.table("awaited_tasks")
+        runs = [(int(awaited.task[row]), int(awaited.count[row])) for row in awaited.where("step", step)]
+        return [task for first, count in runs if first != NONE for task in range(first, min(first + count, len(self.tasks)))]
+
+
+def load_model(path: Path) -> Model:
+    return Model(read_trace(path))

@@ -1,0 +1,67 @@
+"""The processes and loops of a run, and what is missing from its record."""
+
+from dataclasses import dataclass
+
+from aiowhy.model.numbering import Numbering
+from aiowhy.trace.reader import Trace
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    parent_pid: int
+    python: str
+    keeps_text: bool
+    # Whether its record has an end. Without one it was killed, is still running, or the file was cut.
+    ended: bool
+    # Whether nothing at all is missing from its record.
+    whole: bool
+    last_time: float
+
+
+@dataclass(frozen=True)
+class Loop:
+    process: int
+    type: str
+    thread: str
+
+
+def describe_process(numbering: Numbering, origin: float) -> Process:
+    record = numbering.record
+    note = next(iter(record.notes["process"]), {})
+    return Process(
+        pid=note.get("pid", 0),
+        parent_pid=note.get("parent_pid", 0),
+        python=note.get("python", ""),
+        keeps_text=note.get("keeps_text", True),
+        ended=record.ended,
+        whole=record.ended and not record.lost_before and not record.lost_between,
+        last_time=record.last_time - origin,
+    )
+
+
+def describe_loops(numbering: Numbering, process: int) -> list[Loop]:
+    notes = {note["loop"]: note for note in numbering.record.notes["loop"]}
+    described = (notes.get(number, {}) for number in numbering.loop_numbers.tolist())
+    return [Loop(process, note.get("type", ""), note.get("thread", "")) for note in described]
+
+
+def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
+    missing = []
+    if trace.cut_bytes:
+        missing.append(f"The file has been cut: its last {trace.cut_bytes:,} bytes are gone.")
+    if trace.damaged_bytes:
+        missing.append(f"{trace.damaged_bytes:,} bytes of the file are damaged, and what they held is missing.")
+    if trace.wrapped:
+        missing.append("The oldest part of the run was dropped, to keep the file within its size.")
+    for record, process in zip(trace.records, processes, strict=True):
+        who = f"process {process.pid}" if len(processes) > 1 else "the program"
+        if lost := record.lost_between + (0 if trace.wrapped else record.lost_before):
+            missing.append(f"The record of {who} lacks {lost:,} of its segments.")
+        if faults := record.notes["fault"]:
+            missing.append(f"Recording of {who} stopped on a fault in aiowhy ({faults[0]['error']}).")
+        elif not record.ended:
+            missing.append(f"The record of {who} has no end: it was killed, or it is still running.")
+        if clipped := sum(note["characters"] for note in record.notes["clipped"]):
+            missing.append(f"{clipped:,} characters of very long writes by {who} were left out.")
+    return missing

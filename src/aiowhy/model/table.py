@@ -1,0 +1,88 @@
+"""Columns, and the few array idioms that the model leans on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Indexes = NDArray[np.signedinteger[Any]]
+Times = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Codes = NDArray[np.uint8]
+
+NONE = -1
+
+
+class Table:
+    """Columns of equal length, read as attributes. `values` holds the JSON value of each row, if it has one."""
+
+    def __init__(self, columns: dict[str, NDArray[Any]], values: list[Any] | None = None) -> None:
+        self.columns = columns
+        self.values = values or []
+        self._groups: dict[str, Groups] = {}
+
+    def __getattr__(self, name: str) -> NDArray[Any]:
+        try:
+            column: NDArray[Any] = self.__dict__["columns"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+        return column
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def where(self, column: str, value: int) -> list[int]:
+        """The rows in which `column` holds `value`, in order."""
+        if column not in self._groups:
+            self._groups[column] = Groups(self.columns[column])
+        rows: list[int] = self._groups[column].of(value).tolist()
+        return rows
+
+
+class Groups:
+    """The positions at which each key stands in an array."""
+
+    def __init__(self, keys: NDArray[Any]) -> None:
+        self.order: Indexes = np.argsort(keys, kind="stable").astype(np.int32)
+        self.keys = keys[self.order]
+
+    def of(self, key: int) -> Indexes:
+        # A key of another type would make numpy convert the whole array.
+        typed = self.keys.dtype.type(key)
+        return self.order[self.keys.searchsorted(typed) : self.keys.searchsorted(typed, "right")]
+
+
+def pick(column: NDArray[Any], indexes: NDArray[Any], default: Any = NONE) -> NDArray[Any]:
+    """`column[indexes]`, with `default` where an index is NONE."""
+    if not len(column):
+        return np.full(len(indexes), default, column.dtype)
+    picked: NDArray[Any] = column[indexes]
+    picked[indexes < 0] = default
+    return picked
+
+
+def positions(ascending: NDArray[Any], wanted: NDArray[Any]) -> Indexes:
+    """Where each of `wanted` stands among distinct ascending numbers, or NONE."""
+    if not len(ascending):
+        return np.full(len(wanted), NONE, np.int32)
+    first, last = int(ascending[0]), int(ascending[-1])
+    if last - first + 1 == len(ascending):
+        found = (wanted - first).astype(np.int32)
+        found[(wanted < first) | (wanted > last)] = NONE
+    else:
+        found = np.minimum(ascending.searchsorted(wanted), len(ascending) - 1).astype(np.int32)
+        found[ascending[found] != wanted] = NONE
+    return found
+
+
+def one_of(codes: Codes, *wanted: int) -> Flags:
+    lookup = np.zeros(256, np.bool_)
+    lookup[list(wanted)] = True
+    return lookup[codes]
+
+
+def public_ids(shown: Flags) -> Indexes:
+    """Numbers from 1, with no gaps among what is shown by default. What is hidden is numbered after it."""
+    ids = np.cumsum(shown, dtype=np.int32)
+    ids[~shown] = np.arange(np.count_nonzero(shown) + 1, len(shown) + 1)
+    return ids

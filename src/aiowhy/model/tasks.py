@@ -1,0 +1,173 @@
+"""Every task, as columns."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from aiowhy.model.kinds import Canceller, End, Start
+from aiowhy.model.places import Site, Sites
+from aiowhy.model.steps import Steps
+from aiowhy.model.table import NONE, Codes, Flags, Groups, Indexes, Table, Times, pick, public_ids
+from aiowhy_probe import format
+
+_SHUTDOWN_COROUTINES = (".shutdown_asyncgens", ".shutdown_default_executor")
+_ENDS = np.zeros(256, np.uint8)
+_ENDS[[format.RETURNED, format.RAISED]] = End.RETURNED, End.RAISED
+_ENDS[[format.CANCELLED, format.NEVER_STARTED]] = End.CANCELLED
+
+
+class Tasks:
+    """In order of creation, process by process."""
+
+    def __init__(self, recorded: Table, steps: Steps, sites: Sites, table: Callable[[str], Table]) -> None:
+        self._steps, self._sites, self._table = steps, sites, table
+        # The site at which its coroutine is defined.
+        self.coroutine: Indexes = recorded.coroutine
+        # The step that created it, and when.
+        self.step: Indexes = recorded.step
+        self.time: Times = recorded.time
+        # What the user called to create it, such as gather; or the library line that did.
+        self.via: Indexes = recorded.via
+        # Created before the recording began, or before the part of it that was kept.
+        self.older: Flags = recorded.older
+        self.parent: Indexes = pick(steps.task, self.step)
+        # The user's line that created it. For run_coroutine_threadsafe, that is in the calling thread.
+        called = pick(steps.source, self.step, 0) == format.THREAD
+        calls = np.where(called & (self.parent == NONE), pick(steps.link, self.step), NONE)
+        self.site: Indexes = np.where(recorded.site, recorded.site, pick(table("calls").site, calls, 0))
+        bounds = steps.by_task.keys.searchsorted(np.arange(len(self) + 1, dtype=np.int32))
+        ran = bounds[1:] > bounds[:-1]
+        self.first_step: Indexes = pick(steps.by_task.order, np.where(ran, bounds[:-1], NONE))
+        self.last_step: Indexes = pick(steps.by_task.order, np.where(ran, bounds[1:] - 1, NONE))
+        self.loop: Indexes = np.where(ran, pick(steps.loop, self.first_step), recorded.loop)
+
+    def __len__(self) -> int:
+        return len(self.coroutine)
+
+    def steps_of(self, task: int) -> Indexes:
+        return self._steps.by_task.of(task)
+
+    @cached_property
+    def start(self) -> Codes:
+        """A Start. An older task counts as lazy: nothing shows how it began."""
+        start = np.zeros(len(self), np.uint8)
+        start[pick(self._steps.source, self.first_step, 0) == format.EAGER] = Start.EAGER
+        start[(self.first_step == NONE) & ~self.older] = Start.NEVER
+        start[pick(self._steps.state, self.first_step, 0) == format.NEVER_STARTED] = Start.NEVER
+        return start
+
+    @cached_property
+    def end(self) -> Codes:
+        """An End."""
+        end: Codes = _ENDS[pick(self._steps.state, self.last_step, 0)]
+        collected = self._table("collected").task
+        collected = collected[collected != NONE]
+        end[collected[end[collected] == End.PENDING]] = End.COLLECTED
+        return end
+
+    @cached_property
+    def cancel(self) -> Indexes:
+        """For a cancelled task, the row of `cancels` that ended it: the first of those that arrived last."""
+        cancels = self._table("cancels")
+        rows = np.lexsort((-np.arange(len(cancels)), cancels.delivered))
+        rows = rows[cancels.task[rows] != NONE]
+        cancel = np.full(len(self), NONE, np.int32)
+        cancel[cancels.task[rows]] = rows
+        # A task also ends cancelled when what it awaits is cancelled, with no request of its own.
+        infected = pick(self._steps.source, self.last_step, 0) == format.FUTURE_CANCELLED
+        cancel[infected & (pick(cancels.delivered, cancel) != self.last_step)] = NONE
+        cancel[self.end != End.CANCELLED] = NONE
+        return cancel
+
+    @cached_property
+    def cancelled_by(self) -> Codes:
+        """A Canceller."""
+        steps = self._steps
+        by: Codes = pick(self._table("cancels").by, self.cancel, Canceller.NOBODY)
+        infected = (by == 0) & (pick(steps.source, self.last_step, 0) == format.FUTURE_CANCELLED)
+        infected &= self.end == End.CANCELLED
+        in_task = pick(steps.task, steps.queued_by[self.last_step[infected]]) != NONE
+        by[infected] = np.where(in_task, Canceller.TASK, Canceller.CALLBACK)
+        return by
+
+    def failure(self, task: int) -> dict[str, Any] | None:
+        """What it raised: `type`, `message`, and `traceback` as sites, outermost first."""
+        failures = self._table("failures")
+        return next((failures.values[row] for row in failures.where("task", task)), None)
+
+    @cached_property
+    def internal(self) -> Flags:
+        """asyncio's own housekeeping, such as its shutdown tasks."""
+        closing = self._sites.flags(lambda site: not site.is_user and site.function.endswith(_SHUTDOWN_COROUTINES))
+        accepting = self._sites.flags(lambda site: site.is_asyncio and site.function.endswith("._accept_connection2"))
+        return (closing | accepting)[self.coroutine]
+
+    @cached_property
+    def id(self) -> Indexes:
+        return public_ids(~self.internal)
+
+    @cached_property
+    def handler(self) -> Indexes:
+        """For a library's task, a site in the user's function that it serves, such as a request's handler."""
+        handlers = self._table("handlers")
+        known = handlers.task != NONE
+        handler = np.zeros(len(self), np.int32)
+        handler[handlers.task[known]] = handlers.site[known]
+        return handler
+
+    @cached_property
+    def function(self) -> Indexes:
+        """The site that says what the task is to the user: its handler, or else its coroutine."""
+        return np.where(self.handler, self.handler, self.coroutine)
+
+    @cached_property
+    def given_names(self) -> dict[int, str]:
+        names = self._table("names")
+        # Python 3.13 can name a task "None" when a task factory is set.
+        return {task: name for task, name in zip(names.task.tolist(), names.values, strict=True) if task != NONE and name != "None"}
+
+    @cached_property
+    def _naming(self) -> tuple[list[str], Indexes, Indexes]:
+        """The distinct names; each task's name among them; its count among its namesakes, or 0 if it has none."""
+        index: dict[str, int] = {}
+        by_site = [index.setdefault(_default_name(self._sites[site]), len(index)) for site in range(len(self._sites))]
+        name = np.array(by_site, np.int32)[self.function]
+        for task, given in self.given_names.items():
+            # Libraries name tasks after their own functions, which says less than the handler does.
+            if not (self.handler[task] and "<locals>" in given):
+                name[task] = index.setdefault(given.rpartition("<locals>.")[2], len(index))
+        namesakes = Groups(name)
+        ordinal = np.empty(len(self), np.int32)
+        ordinal[namesakes.order] = np.arange(1, len(self) + 1) - namesakes.keys.searchsorted(namesakes.keys)
+        ordinal[np.bincount(name, minlength=1)[name] == 1] = 0
+        return list(index), name, ordinal
+
+    def name(self, task: int) -> str:
+        """The name that the user gave it, or else its function's."""
+        names, name, _ = self._naming
+        return names[name[task]]
+
+    def named(self, name: str) -> Indexes:
+        names, by_task, _ = self._naming
+        return np.flatnonzero(by_task == (names.index(name) if name in names else NONE))
+
+    def label(self, task: int | np.integer) -> str:
+        """Its name, numbered where others share it: `prepare #2`."""
+        names, name, ordinal = self._naming
+        return f"{names[name[task]]} #{ordinal[task]}" if ordinal[task] else str(names[name[task]])
+
+    @cached_property
+    def groups(self) -> tuple[list[str], Indexes]:
+        """The names of the tasks' functions, and each task's place in that list."""
+        sites, inverse = np.unique(self.function, return_inverse=True)
+        index: dict[str, int] = {}
+        by_site = [index.setdefault(_default_name(self._sites[site]), len(index)) for site in sites]
+        return list(index), np.array(by_site, np.int32)[inverse]
+
+
+def _default_name(function: Site) -> str:
+    if function.function.endswith(".run_asgi"):
+        return "request"
+    return function.name or "unknown task"

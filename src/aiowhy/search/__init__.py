@@ -1,0 +1,1 @@
+"""The search for a timing under which a program fails."""

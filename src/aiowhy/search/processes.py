@@ -1,0 +1,134 @@
+"""One run of a program as a process of its own, with nothing of it left afterwards."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import psutil
+
+import aiowhy_probe
+from aiowhy.errors import AiowhyError
+from aiowhy.launch.environment import probed_environment
+from aiowhy.search.runner import NetworkError
+from aiowhy_probe.timing import plan as endings
+from aiowhy_probe.timing.plan import Outcome, Plan
+
+# A run ends itself at its limit. This much later it is killed.
+GRACE = 5.0
+_TAIL = 4096
+_CHILD_SUBREAPER = 36
+
+
+class Desk:
+    """The files through which one run at a time reports."""
+
+    def __init__(self, folder: Path, command: Sequence[str], allow_network: bool) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.command = command
+        self.outcome, self.output, self.errors = folder / "outcome", folder / "output", folder / "errors"
+        self._stopped = folder / "stopped"
+        self._guard = {} if allow_network else {aiowhy_probe.GUARD: str(self._stopped)}
+
+    def environment(self, settings: Mapping[str, str], hash_seed: int = 0) -> dict[str, str]:
+        """Strings hash alike in every run, unless the user has chosen a seed."""
+        return {"PYTHONHASHSEED": str(hash_seed), **probed_environment({**settings, **self._guard})}
+
+    def run(self, plan: Plan, settings: Mapping[str, str] = {}, hash_seed: int = 0) -> Outcome:
+        """Start the program afresh. What it prints is left in `output` and `errors`."""
+        environment = self.environment({**settings, **timing_setting(plan, self.outcome)}, hash_seed)
+        with self.output.open("wb") as output, self.errors.open("wb") as errors:
+            process = start(self.command, environment, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
+        try:
+            status: int | None = process.wait(plan.real_limit and plan.real_limit + GRACE)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            end(process)
+        return self.collect(status, self.errors, self.output)
+
+    def collect(self, status: int | None, *printed: Path) -> Outcome:
+        """The outcome of the run that has just ended. A status of None means that it was killed."""
+        if self._stopped.exists():
+            raise NetworkError(self._stopped.read_text("utf-8"), "--allow-network lifts that")
+        outcome = take_outcome(self.outcome)
+        if status is None:
+            outcome.ending = endings.ENDLESS
+        elif status == 0 and outcome.ending == endings.RAISED:
+            outcome.ending = endings.PASSED
+        elif status and outcome.ending == endings.PASSED:
+            outcome.ending, outcome.error = endings.EXITED, str(status)
+            outcome.message = next(filter(None, map(_last_line, printed)), "")
+        return outcome
+
+
+def timing_setting(plan: Plan, outcome: Path | None) -> dict[str, str]:
+    return {aiowhy_probe.TIMING: json.dumps({"plan": plan.as_json(), "outcome": outcome and str(outcome)})}
+
+
+def take_outcome(file: Path) -> Outcome:
+    """Where several processes reported, the first one that failed speaks for the run."""
+    try:
+        lines = file.read_bytes().split(b"\n")[:-1]
+        file.unlink()
+    except FileNotFoundError:
+        lines = []
+    outcomes = [Outcome.from_json(json.loads(line)) for line in lines] or [Outcome()]
+    return next((outcome for outcome in outcomes if outcome.ending != endings.PASSED), outcomes[0])
+
+
+def _last_line(file: Path) -> str:
+    with file.open("rb") as printed:
+        printed.seek(max(0, file.stat().st_size - _TAIL))
+        return printed.read().decode(errors="replace").strip().rpartition("\n")[2].strip()[:300]
+
+
+def start(command: Sequence[str], environment: dict[str, str], **streams: object) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
+    except OSError as error:
+        raise AiowhyError(f"cannot start {command[0]}: {error.strerror}") from error
+
+
+def end(process: "subprocess.Popen[bytes]") -> None:
+    """End a process that `start` made, and all that it started."""
+    if process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            _kill(psutil.Process(process.pid).children(recursive=True))
+        process.kill()
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            process.kill()
+
+
+@contextlib.contextmanager
+def leaving_no_process() -> Iterator[None]:
+    """For a command that owns its process: also on SIGTERM, and also for children that left their session."""
+    _adopt_orphans()
+    older = set(psutil.Process().children(recursive=True))
+    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        left = [child for child in psutil.Process().children(recursive=True) if child not in older]
+        _kill(left)
+        psutil.wait_procs(left, timeout=GRACE)
+        signal.signal(signal.SIGTERM, handler)
+
+
+def _adopt_orphans() -> None:
+    if sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_CHILD_SUBREAPER, 1, 0, 0, 0)

@@ -1,0 +1,25 @@
+"""The console that every command writes to."""
+
+import shutil
+import sys
+
+from rich.console import Console
+from rich.text import Text
+
+from aiowhy.terminal.text import printable
+
+# Where nothing says how wide the reader's window is, such as in a log.
+_UNKNOWN_WIDTH = 160
+
+
+def make_console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    if hasattr(stream, "reconfigure"):
+        stream.reconfigure(errors="backslashreplace")
+    width = None if stream.isatty() else shutil.get_terminal_size((_UNKNOWN_WIDTH, 0)).columns
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Text that may be the user's."""
+    return Text(printable(text), style)

@@ -1,0 +1,120 @@
+"""Where traces are kept, and making a new one."""
+
+import os
+import struct
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from aiowhy.errors import AiowhyError
+from aiowhy_probe import format
+from aiowhy_probe.trace_file import file_header
+
+FOLDER = Path(".aiowhy")
+SUFFIX = ".aiowhy"
+DEFAULT_KEEP = 1_000_000_000
+KEPT_TRACES = 10
+
+# Names the latest trace recorded in this folder, wherever that trace lies.
+_LATEST = FOLDER / "latest"
+
+
+class Header(NamedTuple):
+    announced: bool
+    keep: int
+    cursor: int
+    end: int
+
+
+def read_header(data: bytes, name: object) -> Header:
+    """A file cut inside its header is still a trace, with nothing in it."""
+    if not data or not format.FILE_MAGIC.startswith(data[: len(format.FILE_MAGIC)]):
+        raise AiowhyError(f"{name} is not an aiowhy trace")
+    try:
+        _, version, *fields = format.FILE_HEADER.unpack(data)
+    except struct.error:
+        return Header(False, 0, format.FILE_HEADER.size, format.FILE_HEADER.size)
+    if version > format.VERSION:
+        raise AiowhyError(
+            f"{name} has trace format {version}, and this aiowhy reads up to {format.VERSION}: upgrade aiowhy"
+        )
+    return Header(*fields)
+
+
+def find_trace(given: Path | None) -> Path:
+    if given is not None:
+        return given
+    try:
+        return Path(os.fsdecode(_LATEST.read_bytes()))
+    except OSError:
+        raise AiowhyError("no trace has been recorded in this folder: run `aiowhy run PROGRAM` first") from None
+
+
+def create_trace(given: Path | None, keep: int = DEFAULT_KEEP) -> Path:
+    """Make an empty private trace, at `given` or in the default folder, and return its absolute path."""
+    try:
+        if given is None:
+            _make_folder()
+            _prune()
+            descriptor, name = tempfile.mkstemp(SUFFIX, time.strftime("%Y%m%d-%H%M%S-"), FOLDER)
+            with open(descriptor, "wb") as file:
+                file.write(file_header(keep))
+            given = FOLDER / Path(name).name
+        else:
+            write_trace(given, file_header(keep))
+    except OSError as error:
+        raise AiowhyError(f"cannot write a trace in {FOLDER}: {error.strerror}. Choose a place with -o") from None
+    # A read-only folder can still record to another place.
+    with suppress(OSError):
+        _make_folder()
+        _LATEST.write_bytes(os.fsencode(given))
+    return given.absolute()
+
+
+def write_trace(path: Path, data: bytes) -> None:
+    """Put a private file at `path`. It may take the place of an older trace, and of nothing else."""
+    try:
+        _require_replaceable(path)
+        # A new file, not the old one emptied: a program may still be writing to that.
+        write_private(path, data)
+    except OSError as error:
+        raise AiowhyError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace `path`, all at once, with a file that only its owner can read."""
+    target = path.resolve()
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".aiowhy-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(name, target)
+    except OSError:
+        os.unlink(name)
+        raise
+
+
+def _require_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    if not path.is_file():
+        raise AiowhyError(f"cannot write {path}: it is not a regular file")
+    with path.open("r+b") as file:
+        start = file.read(len(format.FILE_MAGIC))
+    if start not in (b"", format.FILE_MAGIC):
+        raise AiowhyError(f"will not overwrite {path}: it is not an aiowhy trace")
+
+
+def _make_folder() -> None:
+    FOLDER.mkdir(mode=0o700, exist_ok=True)
+    (FOLDER / ".gitignore").write_text("*\n")
+
+
+def _prune() -> None:
+    """Keep the newest of the traces that were given a default name."""
+    with suppress(FileNotFoundError):
+        traces = sorted(FOLDER.glob(f"{'[0-9]' * 8}-*-*{SUFFIX}"), key=lambda path: path.stat().st_mtime)
+        for path in traces[: 1 - KEPT_TRACES]:
+            path.unlink()

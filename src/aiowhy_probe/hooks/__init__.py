@@ -1,0 +1,30 @@
+"""Everything that touches asyncio's private parts."""
+
+from collections.abc import Callable
+
+from aiowhy_probe import lanes
+from aiowhy_probe.hooks import locks, loops, output, patching, scheduling, signals, steps, tasks, watches
+
+
+def install(
+    on_loop: Callable[[], None], on_backlog: Callable[[], None], on_exit: Callable[[bool], None]
+) -> None:
+    """The three callbacks hear of a loop starting, of much unwritten output, and of an exit that skips atexit."""
+    steps.install()
+    scheduling.install()
+    loops.install(on_loop)
+    tasks.install()
+    locks.install()
+    output.install(on_backlog)
+    signals.install(on_exit)
+
+
+def join_running_loop() -> None:
+    output.hook_streams()
+    loops.join_running()
+
+
+def uninstall() -> None:
+    patching.undo_all()
+    lanes.forget_running()
+    watches.by_id.clear()

@@ -1,0 +1,93 @@
+"""Seeing loops start, stop and close, however they were made."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from aiowhy_probe import clock, format, journal, lanes
+from aiowhy_probe.hooks import output, patching, scheduling, steps, watches
+
+_on_loop: Callable[[], None]
+
+
+def install(on_loop: Callable[[], None]) -> None:
+    global _on_loop
+    _on_loop = on_loop
+    for module in (asyncio.events, asyncio):
+        patching.before(module, "_set_running_loop", _note_running)
+    patching.before(asyncio.BaseEventLoop, "close", _note_close)
+    patching.patch(asyncio.AbstractEventLoop, "__init_subclass__", classmethod(_on_subclass))
+    for loop_type in asyncio.AbstractEventLoop.__subclasses__():
+        _hook_if_compiled(loop_type)
+
+
+def _on_subclass(cls: type, /, **kwargs: Any) -> None:
+    super(asyncio.AbstractEventLoop, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
+    if asyncio.AbstractEventLoop in cls.__bases__:
+        _hook_if_compiled(cls)
+
+
+def _hook_if_compiled(loop_type: Any) -> None:
+    if issubclass(loop_type, asyncio.BaseEventLoop) or type(loop_type.call_soon) is FunctionType:
+        return
+    scheduling.install_compiled(loop_type)
+    patching.before(loop_type, "close", _note_close)
+    run_forever = loop_type.run_forever
+
+    # uvloop keeps the `_set_running_loop` that it found on import, which may not be ours.
+    def hook(self: Any) -> Any:
+        outermost = not self.is_running() and asyncio._get_running_loop() is None
+        ended_by = None
+        if outermost:
+            _note_running(self)
+        try:
+            return run_forever(self)
+        except BaseException as error:
+            ended_by = error
+            patching.drop_frames(error)
+            raise
+        finally:
+            if outermost:
+                lanes.stopped(ended_by)
+            ended_by = None
+
+    patching.replace(loop_type, "run_forever", hook)
+    _compiled.add(loop_type)
+
+
+_compiled: set[type] = set()
+
+
+def _note_running(loop: Any = None, *_: Any) -> None:
+    if not patching.undo:
+        return
+    if isinstance(loop, asyncio.AbstractEventLoop):
+        lanes.started(loop)
+        output.hook_streams()
+        _on_loop()
+    elif not isinstance(asyncio._get_running_loop(), tuple(_compiled)):
+        lanes.stopped(sys.exception())
+
+
+def _note_close(loop: Any = None, *_: Any) -> None:
+    lane = getattr(loop, lanes.LANE, None)
+    if type(lane) is lanes.Lane and lane.id and not lane.thread and not loop.is_closed():
+        journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_CLOSED)
+
+
+def join_running() -> None:
+    """Begin in the middle of a loop's run, if this thread has one that the hooks did not see start."""
+    loop = asyncio._get_running_loop()
+    if loop is None or lanes.lane_of(loop).thread:
+        return
+    _note_running(loop)
+    watches.adopt_all(loop)
+    # The joined step is known to be over when the next one starts, so there has to be a next one.
+    loop.call_soon(_after_joined_step)
+    steps.begin_joined_step(lanes.lane_of(loop), asyncio.current_task())
+
+
+def _after_joined_step() -> None:
+    pass

@@ -1,0 +1,154 @@
+"""The tasks that are alive, known by serial number and held only weakly."""
+
+import asyncio
+import weakref
+from itertools import count
+from types import CodeType, CoroutineType, FrameType, TracebackType
+from typing import Any
+
+from aiowhy_probe import clock, format, journal, lanes, sites
+from aiowhy_probe.hooks import patching
+
+_LONGEST_MESSAGE = 2000
+_DEEPEST_TRACEBACK = 60
+
+_next_serial = count(1).__next__
+_add_task, _pack_task = journal.tables["tasks"].add, journal.tables["tasks"].pack
+
+
+class Watch(weakref.ref[Any]):
+    __slots__ = ("handler", "key", "last_step", "name", "origin", "serial", "sites", "unsettled")
+
+    key: int
+    serial: int
+    # The sites of its coroutine, when that is the user's.
+    sites: sites.CodeSites | None
+    # For how many more steps to look for a better name.
+    unsettled: int
+    name: str | None
+    handler: int
+    # Its row in `tasks` and its latest in `steps`, for keyframes.
+    origin: bytes
+    last_step: bytes
+
+
+by_id: dict[int, Watch] = {}
+
+# How many steps a library's task gets to reach the user's code that it is named after.
+NAMING_STEPS = 6
+
+
+def watch_task(task: Any, coroutine: Any, lane: lanes.Lane, step: int, caller: FrameType | None) -> Watch:
+    """Note a new task. One that is older than the recording has no `caller`."""
+    watch = Watch(task, _collected)
+    watch.key = key = id(task)
+    watch.serial = serial = _next_serial()
+    watch.name = None
+    watch.handler = 0
+    watch.last_step = b""
+    if type(coroutine) is CoroutineType:
+        own = sites.by_code.get(id(coroutine.cr_code))
+        if own is None:
+            own = sites.sites_of(coroutine.cr_code)
+        entry = own.entry
+        if coroutine.__qualname__ is not own.code.co_qualname:
+            entry = sites.renamed_site(own, coroutine.__qualname__)
+        if own.owner == sites.USER:
+            watch.sites = own
+        else:
+            watch.sites = None
+            if own.code.co_qualname == "run.<locals>.wrapper" and coroutine.cr_frame:
+                # uvloop.run() wraps the coroutine that it is given.
+                entry = _unusual_entry(coroutine.cr_frame.f_locals.get("main", coroutine))
+    else:
+        entry = _unusual_entry(coroutine)
+        watch.sites = None
+    watch.unsettled = NAMING_STEPS
+    site, via = sites.user_and_entry_sites(caller)
+    watch.origin = row = _pack_task(serial, step, clock.now() if caller else 0, entry, site, via, lane.id)
+    _add_task(row)
+    by_id[key] = watch
+    return watch
+
+
+def _unusual_entry(coroutine: Any) -> int:
+    code = getattr(coroutine, "cr_code", None) or getattr(coroutine, "gi_code", None)
+    if not isinstance(code, CodeType):
+        return sites.named_site(type(coroutine).__qualname__)
+    return sites.renamed_site(sites.sites_of(code), getattr(coroutine, "__qualname__", code.co_qualname))
+
+
+def adopt(task: Any) -> Watch:
+    """The watch of a task whose creation may not have been seen."""
+    watch = by_id.get(id(task))
+    if watch is None:
+        watch = watch_task(task, task.get_coro(), lanes.lane_of(task.get_loop()), 0, None)
+        note_name(task, watch)
+    return watch
+
+
+def _collected(watch: Watch) -> None:
+    try:
+        if by_id.get(watch.key) is watch:
+            del by_id[watch.key]
+            journal.tables["collected"].put(watch.serial, lanes.current_step(), clock.now())
+    except Exception as error:
+        patching.fault(error)
+
+
+def note_name(task: Any, watch: Watch) -> None:
+    name = task.get_name()
+    if not (name[:5] == "Task-" and name[5:].isdigit()) and name != watch.name:
+        watch.name = name
+        journal.tables["names"].put_value(str(name), watch.serial)
+
+
+def note_names() -> None:
+    """Names can change at any time, and are otherwise read only at a task's first step and its last."""
+    for watch in list(by_id.values()):
+        if (task := watch()) is not None:
+            note_name(task, watch)
+
+
+def finish(task: Any, watch: Watch, step: int) -> int:
+    """Stop watching a task that is done, and say how it ended. Its exception stays unretrieved."""
+    by_id.pop(watch.key, None)
+    note_name(task, watch)
+    if task._state == "CANCELLED":
+        return format.CANCELLED
+    error = task._exception
+    if error is None:
+        return format.RETURNED
+    journal.tables["failures"].put_value(describe_error(error), watch.serial, step)
+    return format.RAISED
+
+
+def describe_error(error: BaseException) -> dict[str, object]:
+    frames = []
+    place: TracebackType | None = error.__traceback__
+    while place is not None:
+        frames.append(sites.sites_of(place.tb_frame.f_code)[place.tb_lasti])
+        place = place.tb_next
+    try:
+        message = str(error)[:_LONGEST_MESSAGE] if journal.keep_text else ""
+    except Exception:
+        message = ""
+    return {"type": type(error).__name__, "message": message, "traceback": frames[-_DEEPEST_TRACEBACK:]}
+
+
+def adopt_all(loop: asyncio.AbstractEventLoop) -> None:
+    for task in asyncio.all_tasks(loop):
+        adopt(task)
+
+
+def keyframe() -> dict[str, tuple[bytes, list[object]]]:
+    """The rows that say who each live task is and where it waits."""
+    alive = list(by_id.values())
+    named = [watch for watch in alive if watch.name is not None]
+    pack_name, pack_handler = journal.tables["names"].pack, journal.tables["handlers"].pack
+    return {
+        "live_tasks": (b"".join([watch.origin for watch in alive]), []),
+        "last_steps": (b"".join([watch.last_step for watch in alive]), []),
+        "names": (b"".join([pack_name(watch.serial) for watch in named]), [str(watch.name) for watch in named]),
+        "handlers": (b"".join([pack_handler(w.serial, w.handler) for w in alive if w.handler]), []),
+    }

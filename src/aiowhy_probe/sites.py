@@ -1,0 +1,200 @@
+"""Sites: numbered places in code, and whether each is the user's."""
+
+import inspect
+import linecache
+import os
+import sys
+from collections.abc import Iterable
+from functools import partial
+from itertools import count, pairwise
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
+from typing import Any
+
+LIBRARY, USER, ASYNCIO, PROBE, STEP_BOUNDARY = range(5)
+
+# The file names that hooks run under. `warnings` and `logging` skip frames whose file name holds both
+# "importlib" and "_bootstrap", so a hook never takes the blame that the frame above it would have had.
+HOOK_FILE = "<aiowhy hook, skipped like importlib._bootstrap>"
+STEP_FILE = "<aiowhy step, skipped like importlib._bootstrap>"
+
+_INSTALL_FOLDERS = frozenset({"site-packages", "dist-packages"})
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_ASYNCIO = os.path.join(_STANDARD_LIBRARY, "asyncio", "")
+_PROBE = os.path.dirname(__file__) + os.sep
+_AIOWHY = os.path.join(os.path.dirname(os.path.dirname(__file__)), "aiowhy", "")
+_SCRIPTS = os.path.dirname(sys.executable or "")
+_TYPED_CODE = ("<string>", "<stdin>", "<ipython-input", "<python-input", "<console>")
+# Programs that compile code without end must not make the probe grow without end.
+_MOST_CODES = 100_000
+
+own_packages: set[str] = set()
+
+
+class _Owners(dict[str, int]):
+    def __missing__(self, file: str) -> int:
+        if len(self) > _MOST_CODES:
+            self.clear()
+        owner = self[file] = _owner_of(file)
+        return owner
+
+
+def _owner_of(file: str) -> int:
+    if file == STEP_FILE:
+        return STEP_BOUNDARY
+    if file == HOOK_FILE or file.startswith(_PROBE):
+        return PROBE
+    if file.startswith(_ASYNCIO):
+        return ASYNCIO
+    if file.startswith("<"):
+        return USER if file.startswith(_TYPED_CODE) else LIBRARY
+    parts = file.split(os.sep)
+    for folder, package in pairwise(parts):
+        if folder in _INSTALL_FOLDERS:
+            return USER if package.removesuffix(".py") in own_packages else LIBRARY
+    if file.startswith((_STANDARD_LIBRARY, _AIOWHY)) or file.endswith((".pyx", ".pxi")):
+        return LIBRARY
+    is_launcher = os.path.dirname(file) == _SCRIPTS and not file.endswith(".py")
+    return LIBRARY if is_launcher else USER
+
+
+owners = _Owners()
+
+_next_site = count(1).__next__
+# Every site so far, as [site, file, line, function, owner], and the code that each lies in.
+defined: list[tuple[list[Any], CodeType | None]] = []
+_by_place: dict[tuple[str, int, str], int] = {}
+
+
+def _site(file: str, line: int, function: str, owner: int, code: CodeType | None) -> int:
+    site = _by_place.get((file, line, function))
+    if site is None:
+        if len(_by_place) > _MOST_CODES * 10:
+            return 0
+        site = _by_place[file, line, function] = _next_site()
+        path = file if file.startswith("<") or not file else os.path.abspath(file)
+        defined.append(([site, path, line, function, owner], code if owner == USER else None))
+    return site
+
+
+class CodeSites(dict[int, int]):
+    """The sites of one code object, by instruction offset."""
+
+    __slots__ = ("code", "entry", "owner")
+
+    def __init__(self, code: CodeType) -> None:
+        # Held, so that the id which finds this object cannot pass to other code.
+        self.code = code
+        self.owner = owners[code.co_filename]
+        self.entry = 0 if code.co_name == "<module>" else self._at_line(code.co_firstlineno)
+
+    def _at_line(self, line: int) -> int:
+        return _site(self.code.co_filename, line, self.code.co_qualname, self.owner, self.code)
+
+    def __missing__(self, offset: int) -> int:
+        lines = (line for start, end, line in self.code.co_lines() if line and start <= offset < end)
+        site = self[offset] = self._at_line(next(lines, self.code.co_firstlineno))
+        return site
+
+
+# By id: hashing a code object reads all of it.
+by_code: dict[int, CodeSites] = {}
+
+
+def sites_of(code: CodeType) -> CodeSites:
+    found = by_code.get(id(code))
+    if found is None:
+        if len(by_code) > _MOST_CODES:
+            by_code.clear()
+        found = by_code[id(code)] = CodeSites(code)
+    return found
+
+
+def frame_site(frame: FrameType) -> int:
+    try:
+        return by_code[id(frame.f_code)][frame.f_lasti]
+    except KeyError:
+        return sites_of(frame.f_code)[frame.f_lasti]
+
+
+def user_site(frame: FrameType | None) -> int:
+    """The innermost line of the user's code on this stack, within the current step."""
+    while frame is not None:
+        owner = owners[frame.f_code.co_filename]
+        if owner == USER:
+            return frame_site(frame)
+        if owner == STEP_BOUNDARY:
+            break
+        frame = frame.f_back
+    return 0
+
+
+def user_and_entry_sites(frame: FrameType | None) -> tuple[int, int]:
+    """The user's line, and the way in: the outermost asyncio frame, or else the library frame that called it."""
+    entry = None
+    while frame is not None:
+        owner = owners[frame.f_code.co_filename]
+        if owner == ASYNCIO:
+            entry = frame
+        elif owner == USER:
+            return frame_site(frame), frame_site(entry) if entry else 0
+        elif owner == LIBRARY:
+            return user_site(frame), frame_site(frame)
+        elif owner == STEP_BOUNDARY:
+            break
+        frame = frame.f_back
+    return 0, frame_site(entry) if entry else 0
+
+
+def callable_site(function: Any) -> int:
+    """Where a callable is defined. No code of the program runs to find out."""
+    while True:
+        form = type(function)
+        if form is FunctionType:
+            sites = sites_of(function.__code__)
+            if sites.owner != PROBE or not hasattr(function, "__wrapped__"):
+                return sites.entry
+            function = function.__wrapped__
+        elif form is MethodType:
+            function = function.__func__
+        elif form is partial:
+            function = function.func
+        elif form is BuiltinFunctionType or form.__name__.endswith(("_descriptor", "function_or_method")):
+            return named_site(function.__qualname__)
+        elif type(call := inspect.getattr_static(form, "__call__", None)) is FunctionType:
+            function = call
+        else:
+            return named_site(form.__qualname__)
+
+
+def renamed_site(sites: CodeSites, name: str) -> int:
+    """The entry of a function that goes by another name, as a decorator's wrapper does."""
+    return _site(sites.code.co_filename, sites.code.co_firstlineno, name, sites.owner, sites.code)
+
+
+def named_site(name: str) -> int:
+    """A site for compiled code, which has a name and no lines."""
+    return _site("", 0, name, LIBRARY, None)
+
+
+def cited_lines(definitions: Iterable[tuple[list[Any], CodeType | None]]) -> dict[str, dict[int, str]]:
+    """The source of the user's functions that hold these sites.
+
+    Of a module's top level, where keys and passwords tend to stand, only the cited lines are taken.
+    """
+    cited: dict[str, dict[int, str]] = {}
+    seen: set[int] = set()
+    for (_, path, line, _, _), code in definitions:
+        if code is None:
+            continue
+        if code.co_name == "<module>":
+            first = last = line
+        elif id(code) in seen:
+            continue
+        else:
+            seen.add(id(code))
+            first = code.co_firstlineno
+            last = max((end for _, end, _, _ in code.co_positions() if end), default=line)
+        lines = linecache.getlines(code.co_filename if code.co_filename.startswith("<") else path)
+        numbered = enumerate(lines[first - 1 : last], first)
+        cited.setdefault(path, {}).update({number: text.rstrip("\r\n") for number, text in numbered})
+    return cited

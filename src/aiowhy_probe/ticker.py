@@ -1,0 +1,66 @@
+"""The probe's one background thread. `threading` does not know of it, so the program cannot find it."""
+
+import _thread
+import signal
+import sys
+from collections.abc import Callable
+from os.path import exists
+from time import sleep
+
+PERIOD = 0.01
+
+native_id = 0
+
+_stop: _thread.LockType | None = None
+_finished = _thread.allocate_lock()
+
+
+def start(tick: Callable[[], None]) -> None:
+    global _stop
+    if _stop is not None or not _finished.acquire(blocking=False):
+        return
+    _stop = _thread.allocate_lock()
+    _stop.acquire()
+    try:
+        _thread.start_new_thread(_run, (tick, _stop))
+    except RuntimeError:
+        # The interpreter is shutting down, or no thread is to be had. Exit still writes what was recorded.
+        _stop = None
+        _finished.release()
+
+
+def _run(tick: Callable[[], None], stop: _thread.LockType) -> None:
+    global native_id
+    native_id = _thread.get_native_id()
+    if sys.platform != "win32":
+        # A signal delivered to this thread would not interrupt the program's own.
+        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        while not stop.acquire(timeout=PERIOD):
+            tick()
+    finally:
+        _finished.release()
+
+
+def stop() -> bool:
+    """End the thread, and say whether it was running."""
+    global _stop
+    stopping, _stop = _stop, None
+    if stopping is None:
+        return False
+    stopping.release()
+    if _thread.get_native_id() != native_id:
+        with _finished:
+            pass
+    return True
+
+
+def stop_for_fork() -> bool:
+    """Python warns of a fork while the system still counts a second thread, so wait until it is gone."""
+    if not stop():
+        return False
+    for _ in range(100):
+        sleep(0.0002)
+        if not exists(f"/proc/self/task/{native_id}"):
+            break
+    return True

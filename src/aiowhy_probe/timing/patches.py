@@ -1,0 +1,46 @@
+"""Replacements that can be taken back, apart from the recorder's."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import update_wrapper
+from typing import Any
+
+from aiowhy_probe.hooks.patching import patch, unseen
+
+# They measure or wait for the run, and are no part of it.
+_KEEP_REAL_TIME = ("aiowhy", "_pytest", "pytest_timeout", "xdist", "execnet", "pydevd", "_pydev", "debugpy")
+
+
+class Patches:
+    def __init__(self) -> None:
+        self._undo: list[Callable[[], None]] = []
+
+    def set(self, owner: Any, name: str, value: Any) -> None:
+        patch(owner, name, value, self._undo)
+
+    def replace(self, owner: Any, name: str, hook: Callable[..., Any]) -> None:
+        self.set(owner, name, unseen(update_wrapper(hook, getattr(owner, name))))
+
+    def rebind(self, replacements: Mapping[Any, Any]) -> None:
+        """Reach the modules that took these functions with `from ... import`."""
+        _rebind(replacements)
+        self._undo.append(lambda: _rebind({new: old for old, new in replacements.items()}))
+
+    def on_undo(self, action: Callable[[], None]) -> None:
+        self._undo.append(action)
+
+    def undo(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+
+def _rebind(replacements: Mapping[Any, Any]) -> None:
+    by_id = {id(old): new for old, new in replacements.items()}
+    for name, module in list(sys.modules.items()):
+        if type(module) is not type(sys) or name.partition(".")[0] == "time":
+            continue
+        if name.startswith(_KEEP_REAL_TIME):
+            continue
+        variables = vars(module)
+        if not by_id.keys().isdisjoint(map(id, list(variables.values()))):
+            variables.update({key: by_id[id(old)] for key, old in list(variables.items()) if id(old) in by_id})

@@ -1,0 +1,90 @@
+"""A run that is a whole process: it begins when asyncio is imported, and reports as the process ends."""
+
+import atexit
+import gc
+import json
+import os
+import sys
+from contextlib import suppress
+from typing import NoReturn
+
+import aiowhy_probe
+from aiowhy_probe.timing import loop_hooks, plan
+from aiowhy_probe.timing.control import Control
+from aiowhy_probe.timing.plan import Plan
+from aiowhy_probe.timing.run import Run
+
+_stock_exit = os._exit
+
+
+class Process:
+    def __init__(self, like: Plan) -> None:
+        self._control = Control(end=self._end, on_loop=self._claim)
+        self._control.install(like, owns_process=True)
+        self._run: Run | None = None
+        self._report_to: str | None = None
+        os._exit = self._leave  # type: ignore[assignment]
+
+    def begin(self, told: Plan, report_to: str | None) -> Run:
+        self._report_to = report_to
+        self._run = self._control.begin(told)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._let_go)
+        return self._run
+
+    def report(self) -> None:
+        run, self._run = self._run, None
+        if run is None:
+            return
+        if run.failed:
+            # asyncio tells of an exception that nobody retrieved when its task is collected.
+            gc.collect()
+        for loop in run.pollers:
+            if not loop.is_closed():
+                run.signals.update(loop_hooks.pending_tasks(loop))
+        outcome = self._control.finish(run)
+        # A launcher that only imports asyncio leaves the report to the process that runs a loop.
+        if self._report_to and (outcome.polls or outcome.ending != plan.PASSED):
+            with suppress(OSError), open(self._report_to, "a") as file:
+                file.write(json.dumps(outcome.as_json()) + "\n")
+
+    def report_at_exit(self) -> None:
+        error = getattr(sys, "last_value", None)
+        if self._run is not None and error is not None and "_pytest" not in sys.modules:
+            self._run.note_error(error)
+        self.report()
+        self._control.uninstall()
+
+    def _leave(self, status: int) -> NoReturn:
+        self.report()
+        _stock_exit(status)
+
+    def _claim(self) -> None:
+        """The plan is for this process. Its children run on the real clock."""
+        os.environ.pop(aiowhy_probe.TIMING, None)
+
+    def _let_go(self) -> None:
+        """In a child that the program forks."""
+        if self._run is not None and self._run.polls:
+            self._run = None
+            self._control.uninstall()
+
+    def _end(self, run: Run) -> NoReturn:
+        self.report()
+        if recorder := sys.modules.get("aiowhy_probe.recorder"):
+            recorder.flush(closing=recorder._writers)
+        exit_now(plan.HUNG_STATUS)
+
+
+def exit_now(status: int) -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(Exception):
+            stream.flush()
+    _stock_exit(status)
+
+
+def run_as_told(setting: str) -> None:
+    told = json.loads(setting)
+    process = Process(like := Plan.from_json(told["plan"]))
+    process.begin(like, told.get("outcome"))
+    atexit.register(process.report_at_exit)

@@ -1,0 +1,196 @@
+"""One run under one plan: where it has got to, and what it will report."""
+
+import asyncio
+import random
+import weakref
+from _thread import get_ident, get_native_id
+from collections.abc import Callable
+from time import sleep as real_sleep
+from typing import Any, NoReturn
+
+from aiowhy_probe.timing import plan as kinds
+from aiowhy_probe.timing import survey, threads
+from aiowhy_probe.timing.keeper import Keeper, Waiter
+from aiowhy_probe.timing.outside import Outside
+from aiowhy_probe.timing.plan import Outcome, Place, Plan, Site
+from aiowhy_probe.timing.poller import Poller
+from aiowhy_probe.timing.strands import KEY_MASK, STRAND, Strand
+from aiowhy_probe.timing.virtual_clock import VirtualClock
+
+# Real seconds for which a standstill must last to be called a deadlock.
+_STANDSTILL = {kinds.VIRTUAL: 0.02, kinds.FAST_FORWARD: 0.3, kinds.REAL: 0.3}
+_MOST_PLACES = 20_000
+_LONGEST_MESSAGE = 300
+
+
+class Surroundings:
+    """What outlasts a run: the clock, and the threads and children that were there before."""
+
+    def __init__(self) -> None:
+        self.clock = VirtualClock()
+        self.outside = Outside()
+        self.bystanders = set(threads.thread_ids()) - {get_native_id()}
+        self.run: Run | None = None
+        self.replaced_uvloop = False
+
+
+class Run:
+    def __init__(self, plan: Plan, surroundings: Surroundings, end: Callable[["Run"], NoReturn]) -> None:
+        """`end` stops the program when it hangs."""
+        self.plan = plan
+        self.delays = plan.delays
+        self.surroundings = surroundings
+        self.clock = surroundings.clock
+        self.is_virtual = plan.clock == kinds.VIRTUAL
+        self.started = self.clock.restart(always_flows=not self.is_virtual)
+        self.outcome = Outcome()
+        self.surveying = plan.survey
+        self.main_thread = get_ident()
+        self.root = Strand(0)
+        self.order = self.last_key = self.polls = self.hashed = 0
+        self.last_site = Site("")
+        self.signals: set[str] = set()
+        self.failed: list[weakref.ref[Any]] = []
+        self.pollers: dict[Any, Poller] = {}
+        # The strands of threads, by their ident, while they work for this run.
+        self.thread_strands: dict[int, Strand] = {self.main_thread: self.root}
+        self._keeper: Keeper | None = None
+        self._end = end
+        if plan.seed is not None:
+            random.seed(plan.seed)
+
+    @property
+    def keeper(self) -> Keeper:
+        if self._keeper is None:
+            around = self.surroundings
+            self._keeper = Keeper(self.clock, around.outside, around.bystanders, self._on_standstill)
+            self._keeper.may_skip = self.plan.clock != kinds.REAL
+        return self._keeper
+
+    def poller_of(self, loop: Any) -> Poller:
+        poller = self.pollers.get(loop)
+        if poller is None:
+            poller = self.pollers[loop] = Poller(self, loop, len(self.pollers))
+        return poller
+
+    def has_threads(self) -> bool:
+        """Whether a loop must let other threads settle before each batch, for the order to be repeatable."""
+        if not self.is_virtual:
+            return bool(self.keeper.waiters)
+        return len(self.thread_strands) > 1
+
+    def strand_here(self) -> Strand | None:
+        """The strand of the running task or thread. A thread that is none of the run's has none."""
+        loop = asyncio._get_running_loop()
+        task = loop and asyncio.current_task(loop)
+        return self.strand_of(task) if task else self.thread_strands.get(get_ident())
+
+    def strand_of(self, task: Any) -> Strand:
+        strand: Strand | None = getattr(task, STRAND, None)
+        if strand is None:
+            # It was made by calling Task itself, or before the run.
+            strand = self.root.branch(survey.task_name(task))
+            setattr(task, STRAND, strand)
+        return strand
+
+    def delay_at(self, key: int, kind: str, locate: Callable[[Any], Site], subject: Any) -> float:
+        """Pass a place, and return by how much the plan delays it. `locate(subject)` gives its site."""
+        if self.surveying and (self.has_room() or key in self.delays):
+            self.outcome.places.append(Place(key, kind, self.clock.peek() - self.started, locate(subject)))
+        delay = self.delays.get(key)
+        if delay is None or key in self.outcome.applied:
+            return 0.0
+        self.outcome.applied.append(key)
+        return delay
+
+    def has_room(self) -> bool:
+        return len(self.outcome.places) < _MOST_PLACES
+
+    def note_deadline(self, when: float) -> None:
+        if self.has_room():
+            self.outcome.deadlines.append(when - self.started)
+
+    def before_poll(self) -> float:
+        """Count a turn of a loop, and return by how much the plan holds it up."""
+        self.polls += 1
+        self.clock.readings = 0
+        if self.polls > self.plan.poll_limit and self.clock.peek() - self.started > self.plan.time_limit:
+            self.hang(kinds.ENDLESS)
+        # Counted on from the latest step, so that turns without a step have keys of their own.
+        key = self.last_key = (self.last_key * 48271 + 11) & KEY_MASK
+        if self.surveying or key in self.delays:
+            return self.delay_at(key, kinds.LOOP, Site._make, self.last_site)
+        return 0.0
+
+    def stall(self, seconds: float, rank: int = 0) -> None:
+        """Block the calling thread, while the others go on."""
+        if self.plan.clock == kinds.REAL:
+            real_sleep(seconds)
+        elif self.is_virtual and len(self.thread_strands) == 1 and not self.surroundings.outside.has_children():
+            self.clock.skip_to(self.clock.peek() + seconds)
+        else:
+            self.keeper.wait(Waiter(self.clock.peek() + seconds, rank))
+
+    def note_ending(self, task: Any) -> None:
+        """Note a task that did not return."""
+        if task.cancelled():
+            self.signals.add(f"cancelled {survey.task_name(task)}")
+        elif task._exception is not None:
+            self.signals.add(f"failed {survey.task_name(task)} {type(task._exception).__name__}")
+            self.failed.append(weakref.ref(task))
+
+    def note_error(self, error: BaseException) -> None:
+        outcome = self.outcome
+        if outcome.ending != kinds.PASSED:
+            return
+        outcome.ending, outcome.site = kinds.RAISED, survey.site_of_error(error)
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        outcome.error = type(error).__name__
+        try:
+            outcome.message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
+        except Exception:
+            outcome.message = ""
+
+    def _on_standstill(self, seconds: float) -> None:
+        if not self.plan.ends_deadlocks or not self.pollers:
+            return
+        listening = self.surroundings.outside.listening
+        # On the real clock a client may yet come, so a server is left to run into its limit.
+        if listening and not self.is_virtual:
+            return
+        is_certain = self.is_virtual and threads.is_alone() and not listening
+        if is_certain or seconds >= _STANDSTILL[self.plan.clock]:
+            self.hang(kinds.DEADLOCKED)
+
+    def hang(self, ending: str, site: Site | None = None) -> NoReturn:
+        outcome = self.outcome
+        if outcome.ending not in (kinds.DEADLOCKED, kinds.ENDLESS):
+            outcome.ending, outcome.error, outcome.message = ending, "", ""
+            outcome.site = site if site and site.line else self._innermost_wait()
+            outcome.listening = self.surroundings.outside.listening
+        self._end(self)
+
+    def _innermost_wait(self) -> Site | None:
+        """The line of a stuck task, preferably one that waits for something other than a task."""
+        tasks = [task for loop in list(self.pollers) for task in asyncio.all_tasks(loop)]
+        relays = (asyncio.Task, asyncio.tasks._GatheringFuture)  # type: ignore[attr-defined]
+        ranked = [
+            (isinstance(task._fut_waiter, relays), survey.site_of_task(task))  # type: ignore[attr-defined]
+            for task in tasks
+        ]
+        return next((site for _, site in sorted(ranked) if site.line), None)
+
+    def finish(self) -> Outcome:
+        if self._keeper is not None:
+            self._keeper.closed = True
+        for reference in self.failed:
+            if (task := reference()) is not None and task._log_traceback:
+                self.signals.add(f"unretrieved {survey.task_name(task)}")
+        outcome = self.outcome
+        outcome.order, outcome.polls = self.order, self.polls
+        outcome.duration = self.clock.peek() - self.started
+        outcome.signals = frozenset(self.signals)
+        outcome.waited = self.clock.flowed
+        outcome.replaced_uvloop = self.surroundings.replaced_uvloop
+        return outcome

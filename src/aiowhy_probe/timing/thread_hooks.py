@@ -1,0 +1,130 @@
+"""Threads take turns with the loop, and can be delayed.
+
+A delay really holds the thread up, as the operating system could. So no order is made up: whatever comes after
+it in that thread, or waits for it, is late too.
+"""
+
+import asyncio
+import sys
+import threading
+from _thread import get_ident, get_native_id
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from aiowhy_probe.hooks.patching import drop_frames, unseen
+from aiowhy_probe.timing import plan, survey
+from aiowhy_probe.timing.keeper import Waiter
+from aiowhy_probe.timing.patches import Patches
+from aiowhy_probe.timing.plan import Site
+from aiowhy_probe.timing.run import Run, Surroundings
+from aiowhy_probe.timing.strands import Strand
+
+# How long a pool takes to begin a job.
+_HAND_OVER = 2**-13
+# Stands for a pool's worker between jobs, where nothing is delayed: which worker gets a job is an accident.
+_BETWEEN_JOBS = Strand(-1)
+
+
+def install(patches: Patches, around: Surroundings) -> None:
+    _hook_start(patches, around)
+    _hook_submit(patches, around)
+    _hook_delivery(patches, around)
+
+
+def _hook_start(patches: Patches, around: Surroundings) -> None:
+    stock_start = threading.Thread.start
+    stock_bootstrap = threading.Thread._bootstrap_inner  # type: ignore[attr-defined]
+    starting: dict[threading.Thread, tuple[Run, Strand]] = {}
+
+    def start(self: Any) -> None:
+        run = around.run
+        if run is not None and (parent := run.strand_here()) is not None:
+            code = survey.code_of(getattr(self, "_target", None))
+            label = code.co_qualname if code else type(self).__qualname__
+            starting[self] = (run, _BETWEEN_JOBS if label == "_worker" else parent.branch(label))
+        try:
+            stock_start(self)
+        finally:
+            starting.pop(self, None)
+
+    def bootstrap(self: threading.Thread) -> None:
+        if self in starting:
+            run, strand = starting[self]
+            run.thread_strands[get_ident()] = strand
+        stock_bootstrap(self)
+
+    patches.replace(threading.Thread, "start", start)
+    patches.replace(threading.Thread, "_bootstrap_inner", bootstrap)
+
+
+def _hook_submit(patches: Patches, around: Surroundings) -> None:
+    stock_submit = ThreadPoolExecutor.submit
+
+    def submit(self: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        run = around.run
+        if run is not None and type(self).submit is ThreadPoolExecutor.submit and (parent := run.strand_here()):
+            site = survey.site_of_stack(sys._getframe(1)) if run.surveying else Site("")
+            function = _as_job(run, parent.branch(plan.JOB), site, function)
+        return stock_submit(self, function, *args, **kwargs)
+
+    patches.replace(ThreadPoolExecutor, "submit", submit)
+
+
+def _as_job(run: Run, strand: Strand, site: Site, function: Callable[..., Any]) -> Callable[..., Any]:
+    # Each reading is later than the one before, so jobs begin in the order in which they were handed over.
+    due = run.clock.tick() + _HAND_OVER
+    late = run.delay_at(strand.key(plan.JOB_START), plan.JOB_START, Site._make, site)
+    # Until a worker has taken the job, this tells the loop that it is not alone.
+    run.thread_strands[0] = _BETWEEN_JOBS
+
+    @unseen
+    def job(*args: Any, **kwargs: Any) -> Any:
+        run.keeper.bystanders.discard(get_native_id())
+        run.thread_strands[get_ident()] = strand
+        if run.is_virtual:
+            run.keeper.wait(Waiter(max(due, run.keeper.epoch) + late, strand.id))
+        elif late:
+            run.stall(late)
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            drop_frames(error)
+            raise
+        finally:
+            if longer := run.delay_at(strand.key(plan.JOB), plan.JOB, Site._make, site):
+                run.stall(longer, strand.id)
+            run.thread_strands[get_ident()] = _BETWEEN_JOBS
+
+    return job
+
+
+def _hook_delivery(patches: Patches, around: Surroundings) -> None:
+    stock_call = asyncio.BaseEventLoop.call_soon_threadsafe
+
+    def call_soon_threadsafe(self: Any, callback: Any, *args: Any, context: Any = None) -> Any:
+        run = around.run
+        if run is not None and self._thread_id not in (None, get_ident()):
+            _wait_for_turn(run, callback, args)
+        return stock_call(self, callback, *args, context=context)
+
+    patches.replace(asyncio.BaseEventLoop, "call_soon_threadsafe", call_soon_threadsafe)
+
+
+def _wait_for_turn(run: Run, callback: Any, args: tuple[Any, ...]) -> None:
+    """Keep a thread from adding to the ready queue in the middle of a batch, at a moment that varies."""
+    strand = run.thread_strands.get(get_ident())
+    if strand is None:
+        # An older thread, such as that of a database connection which all runs share.
+        strand = run.thread_strands[get_ident()] = run.root.branch("older thread")
+    late = 0.0
+    if strand is not _BETWEEN_JOBS and not survey.is_shutdown(sys._getframe(1)):
+        is_exit = getattr(callback, "__name__", "") in ("_child_watcher_callback", "_process_exited")
+        kind = plan.CHILD_EXIT if is_exit else plan.THREAD_CALL
+        late = run.delay_at(strand.key(kind), kind, survey.site_of_delivery, (sys._getframe(1), args))
+    if not run.is_virtual:
+        if late:
+            run.stall(late)
+    elif late or run.keeper.turn != get_native_id():
+        since = run.clock.peek() if run.clock.is_flowing else run.keeper.epoch
+        run.keeper.wait(Waiter(since + late, strand.id))
