@@ -20,7 +20,17 @@ _next_lane = count(1).__next__
 
 
 class Lane:
-    __slots__ = ("__weakref__", "delivered", "description", "id", "joined", "lean_thread", "open", "stock", "thread")
+    __slots__ = (
+        "__weakref__",
+        "delivered",
+        "description",
+        "id",
+        "joined",
+        "lean_thread",
+        "open",
+        "stock",
+        "thread",
+    )
 
     def __init__(self, number: int) -> None:
         self.id = number
@@ -68,7 +78,8 @@ def started(loop: Any) -> Lane:
     if not lane.thread:
         lane.thread = lane.lean_thread = get_ident()
         lane.stock = all(
-            getattr(getattr(loop, name, None), "__func__", None) is method for name, method in stock_methods.items()
+            getattr(getattr(loop, name, None), "__func__", None) is method
+            for name, method in stock_methods.items()
         )
         running[lane.thread] = lane
         journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_STARTED)

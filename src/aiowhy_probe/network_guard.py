@@ -112,14 +112,18 @@ def is_this_machine(host: str) -> bool:
     address = _literal(host)
     if address is None:
         name = host.lower().rstrip(".")
-        return name in ("", "localhost", "ip6-localhost", socket.gethostname().lower()) or name.endswith(".localhost")
+        return name in ("", "localhost", "ip6-localhost", socket.gethostname().lower()) or name.endswith(
+            ".localhost"
+        )
     if address.is_loopback or address.is_unspecified:
         return True
     if address.is_multicast or str(address).endswith(".255"):
         return False
     # Only an address of this machine can be bound. Binding sends nothing.
     try:
-        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM) as sock:
+        with socket.socket(
+            socket.AF_INET if address.version == 4 else socket.AF_INET6, socket.SOCK_DGRAM
+        ) as sock:
             sock.bind((str(address), 0))
     except OSError:
         return False
@@ -133,6 +137,8 @@ def _hosts_in_command(command: Any) -> list[str]:
     words = " ".join(map(_text, parts)).split()
     if not any(os.path.basename(word).removesuffix(".exe") in _CLIENTS for word in words):
         return []
-    urls = re.findall(r"\b(?:https?|ftp|ssh|git|rsync)://(?:[^/@\s]*@)?(\[[^]]+]|[^/:\s'\"?]+)", " ".join(words))
+    urls = re.findall(
+        r"\b(?:https?|ftp|ssh|git|rsync)://(?:[^/@\s]*@)?(\[[^]]+]|[^/:\s'\"?]+)", " ".join(words)
+    )
     logins = [found[1] for word in words if (found := re.fullmatch(r"[\w.-]+@([\w.-]+):\S*", word))]
     return [host.strip("[]") for host in urls + logins]

@@ -73,7 +73,9 @@ class TraceFile:
             cursor = format.FILE_HEADER.size
         self._write(cursor, segment)
         cursor += len(segment)
-        self._write(0, format.FILE_HEADER.pack(magic, version, announced, self.keep, cursor, max(end, cursor)))
+        self._write(
+            0, format.FILE_HEADER.pack(magic, version, announced, self.keep, cursor, max(end, cursor))
+        )
         self.travelled += (cursor - self._cursor) % self.keep
         self._cursor = cursor
 

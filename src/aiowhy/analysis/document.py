@@ -36,8 +36,14 @@ def describe_run(model: Model, steps: Indexes, tasks: Indexes) -> dict[str, Any]
         "complete": model.complete,
         "missing": model.missing,
         "exit_status": model.trace.exit.get("status"),
-        "processes": [{"pid": each.pid, "parent_pid": each.parent_pid, "python": each.python} for each in model.processes],
-        "loops": [{"pid": model.processes[loop.process].pid, "thread": loop.thread, "type": loop.type} for loop in model.loops],
+        "processes": [
+            {"pid": each.pid, "parent_pid": each.parent_pid, "python": each.python}
+            for each in model.processes
+        ],
+        "loops": [
+            {"pid": model.processes[loop.process].pid, "thread": loop.thread, "type": loop.type}
+            for loop in model.loops
+        ],
         "tasks": describe_tasks(model, tasks),
         "steps": describe_steps(model, steps),
         "output_outside_steps": [line.text for line in model.output.outside],
@@ -49,7 +55,10 @@ def _ids(ids: Indexes, indexes: Indexes) -> list[int | None]:
 
 
 def _places(model: Model, sites: Indexes) -> list[dict[str, Any]]:
-    known = [{"file": site.file or None, "line": site.line or None} for site in map(model.sites.__getitem__, range(len(model.sites)))]
+    known = [
+        {"file": site.file or None, "line": site.line or None}
+        for site in map(model.sites.__getitem__, range(len(model.sites)))
+    ]
     return [known[site] for site in sites.tolist()]
 
 
@@ -67,7 +76,9 @@ def describe_tasks(model: Model, chosen: Indexes) -> list[dict[str, Any]]:
     starts, ends = [kind.word for kind in Start], [kind.word for kind in End]
     cancellers = [kind.word if kind else None for kind in Canceller]
     failures = {task: tasks.failure(task) for task in chosen[tasks.end[chosen] == End.RAISED].tolist()}
-    errors = {task: {"type": each["type"], "message": each["message"]} for task, each in failures.items() if each}
+    errors = {
+        task: {"type": each["type"], "message": each["message"]} for task, each in failures.items() if each
+    }
     return _rows(
         id=tasks.id[chosen].tolist(),
         name=[tasks.name(task) if task in tasks.given_names else tasks.label(task) for task in indexes],
@@ -97,7 +108,10 @@ def describe_steps(model: Model, chosen: Indexes) -> list[dict[str, Any]]:
         task=_ids(model.tasks.id, steps.task[chosen]),
         callback=[model.sites[site].function or None for site in steps.callback[chosen].tolist()],
         output=[printed.get(step, []) for step in chosen.tolist()],
-        cause=_rows(kind=[kinds[kind] for kind in causes.kind[chosen].tolist()], step=_ids(causes.id, causes.step[chosen])),
+        cause=_rows(
+            kind=[kinds[kind] for kind in causes.kind[chosen].tolist()],
+            step=_ids(causes.id, causes.step[chosen]),
+        ),
         inside=_ids(causes.id, inside),
         start_s=_seconds(steps.start[chosen]),
         delayed_s=_seconds(steps.start[chosen] - steps.since[chosen]),

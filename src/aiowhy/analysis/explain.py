@@ -22,7 +22,9 @@ class Explainer:
         model = self.model
         what = f"“{words.clipped(line.text, 200)}”{phrases.at(model, line.site)}"
         if line.step == NONE:
-            return [f"{what} was printed outside any task: before or after the loop ran, or by another thread."]
+            return [
+                f"{what} was printed outside any task: before or after the loop ran, or by another thread."
+            ]
         opening = f"{model.actor(line.step)} printed {what}, in step {model.causes.id[line.step]}."
         return self.chain(line.step, " ".join([opening, *self._earlier_in_step(line)]))
 
@@ -44,7 +46,9 @@ class Explainer:
         awaits = model.table("ready_awaits")
         if passed := [row for row in awaits.where("step", line.step) if awaits.time[row] <= line.time]:
             site = awaits.site[passed[-1]]
-            sentences.append(f"`{model.sites.code(site)}`{phrases.at(model, site)} did not pause, because that task was done already.")
+            sentences.append(
+                f"`{model.sites.code(site)}`{phrases.at(model, site)} did not pause, because that task was done already."
+            )
         return sentences
 
     def paused(self, step: int) -> list[str]:
@@ -62,7 +66,9 @@ class Explainer:
         earlier = []
         cause = int(model.causes.step[step])
         while cause != NONE and len(earlier) < _LONGEST_CHAIN:
-            earlier.append(f"  step {model.causes.id[cause]}: {model.actor(cause)} ran because {phrases.because(model, cause)}.")
+            earlier.append(
+                f"  step {model.causes.id[cause]}: {model.actor(cause)} ran because {phrases.because(model, cause)}."
+            )
             cause = int(model.causes.step[cause])
         if cause != NONE:
             earlier.append(f'  For what came before: aiowhy why "step {model.causes.id[cause]}"')
@@ -76,11 +82,15 @@ class Explainer:
             sentences = self._first_step(step)
         else:
             previous = int(steps.previous[step])
-            sentences = [f"{model.actor(step)} had {phrases.left_off(model, previous)}."] if previous != NONE else []
+            sentences = (
+                [f"{model.actor(step)} had {phrases.left_off(model, previous)}."] if previous != NONE else []
+            )
             sentences.append(f"It ran because {phrases.because(model, step)}.")
         delay = float(steps.start[step] - steps.since[step])
         if delay >= NOTABLE_SECONDS and len(ahead := steps.ahead_of(step)):
-            sentences.append(f"It was runnable for {words.duration(delay)} first, behind {self.story.worst_of(ahead)}.")
+            sentences.append(
+                f"It was runnable for {words.duration(delay)} first, behind {self.story.worst_of(ahead)}."
+            )
         return sentences
 
     def _first_step(self, step: int) -> list[str]:
@@ -91,11 +101,20 @@ class Explainer:
             return [f"{label} ran because {phrases.because(model, step)}."]
         parent = model.actor(creator)
         if steps.source[step] == format.EAGER:
-            return [f"{parent} created {label}{where} with eager start, so it ran inside that call, up to its first pause, before {parent} went on."]
-        left = f"paused{phrases.at(model, steps.site[creator])}" if steps.state[creator] >= format.YIELD else "had ended"
+            return [
+                f"{parent} created {label}{where} with eager start, so it ran inside that call, up to its first pause, before {parent} went on."
+            ]
+        left = (
+            f"paused{phrases.at(model, steps.site[creator])}"
+            if steps.state[creator] >= format.YIELD
+            else "had ended"
+        )
         if steps.state[creator] == format.RETURNED:
             left = "had returned"
-        sentences = [f"{parent} created {label}{where}, which queued it without starting it.", f"It could not run until {parent} {left}."]
+        sentences = [
+            f"{parent} created {label}{where}, which queued it without starting it.",
+            f"It could not run until {parent} {left}.",
+        ]
         ahead = [other for other in phrases.shown_ahead(model, step).tolist() if other != creator]
         if ahead:
             names = words.listed([model.actor(other) for other in ahead[:3]], len(ahead))
@@ -147,9 +166,15 @@ class Explainer:
                 when = f"after it had {phrases.left_off(model, previous)}" if previous != NONE else when
                 if row == NONE:
                     return f"It ended cancelled, {when or 'with no request to cancel it'}: {phrases.because(model, last)}."
-                if tasks.cancelled_by[task] == Canceller.SHUTDOWN and phrases.canceller(model, row) == "shutdown":
+                if (
+                    tasks.cancelled_by[task] == Canceller.SHUTDOWN
+                    and phrases.canceller(model, row) == "shutdown"
+                ):
                     return f"Shutdown cancelled it {when}: {self.story.why_shutdown(row)}."
-                return f"It was cancelled by {phrases.canceller(model, row).rstrip(',')}, {when}".rstrip(", ") + "."
+                return (
+                    f"It was cancelled by {phrases.canceller(model, row).rstrip(',')}, {when}".rstrip(", ")
+                    + "."
+                )
         state = f"It {phrases.left_off(model, last)}" if last != NONE else "It did not run"
         if tasks.end[task] == End.COLLECTED:
             return f"{state}, and was garbage-collected because nothing held it."

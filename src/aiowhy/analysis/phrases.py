@@ -38,7 +38,11 @@ _WAKING = {
     format.QUEUE_JOIN: "finished the queue's last item",
 }
 _ENDED = {End.RETURNED: "returned", End.RAISED: "raised", End.CANCELLED: "was cancelled"}
-_RUNNERS = {"run": "asyncio.run()", "Runner.run": "Runner.run()", "BaseEventLoop.run_until_complete": "run_until_complete()"}
+_RUNNERS = {
+    "run": "asyncio.run()",
+    "Runner.run": "Runner.run()",
+    "BaseEventLoop.run_until_complete": "run_until_complete()",
+}
 _WAYS = {
     "gather": "gather()",
     "wait_for": "wait_for()",
@@ -73,13 +77,21 @@ def because(model: Model, step: int) -> str:
     """Why the step ran, as a clause: `its 100 ms timer fired`."""
     match model.causes.kind[step]:
         case Cause.CREATED:
-            return _started(model, step) if model.steps.task[step] != NONE else f"{_agent(model, step)} scheduled it"
+            return (
+                _started(model, step)
+                if model.steps.task[step] != NONE
+                else f"{_agent(model, step)} scheduled it"
+            )
         case Cause.YIELDED:
             return "it had yielded, and its turn came again"
         case Cause.TIMER:
             return _timer_fired(model, step)
         case Cause.IO:
-            return "its child process ended" if model.steps.waited[step] == format.PROCESS else "its socket was ready"
+            return (
+                "its child process ended"
+                if model.steps.waited[step] == format.PROCESS
+                else "its socket was ready"
+            )
         case Cause.TASK_DONE:
             return _task_done(model, step)
         case Cause.LOCK | Cause.QUEUE | Cause.EVENT | Cause.FUTURE:
@@ -88,7 +100,11 @@ def because(model: Model, step: int) -> str:
             return _from_outside(model, step)
         case Cause.CANCELLED:
             row = int(model.causes.cancel[step])
-            return f"{canceller(model, row)} cancelled it" if row != NONE else f"{_agent(model, step)} cancelled what it awaited"
+            return (
+                f"{canceller(model, row)} cancelled it"
+                if row != NONE
+                else f"{_agent(model, step)} cancelled what it awaited"
+            )
     return "unknown: the record does not reach back to its cause"
 
 
@@ -129,7 +145,13 @@ def _started(model: Model, step: int) -> str:
     ahead = shown_ahead(model, step)
     if len(ahead) and ahead[-1] != creator:
         return f"{model.actor(creator)} had queued it, and it was next in line"
-    left = "paused" if steps.state[creator] >= format.YIELD else "returned" if steps.state[creator] == format.RETURNED else "ended"
+    left = (
+        "paused"
+        if steps.state[creator] >= format.YIELD
+        else "returned"
+        if steps.state[creator] == format.RETURNED
+        else "ended"
+    )
     return f"{model.actor(creator)} {left}, and it was first in line"
 
 
@@ -243,7 +265,11 @@ def left_off(model: Model, step: int) -> str:
         case format.RETURNED:
             return "returned"
         case format.RAISED:
-            lines = [site for site in (model.tasks.failure(task) or {}).get("traceback", ()) if model.sites[site].is_user]
+            lines = [
+                site
+                for site in (model.tasks.failure(task) or {}).get("traceback", ())
+                if model.sites[site].is_user
+            ]
             return f"raised {raised(model, task)}" + (f" ({model.sites.place(lines[-1])})" if lines else "")
         case format.CANCELLED:
             previous = steps.previous[step]

@@ -13,8 +13,12 @@ def tasks_called(model: Model, name: str) -> Indexes:
     base, _, ordinal = name.rpartition("#")
     if ordinal.isdecimal() and len(namesakes := tasks.named(base.strip())) >= int(ordinal) > 0:
         return namesakes[int(ordinal) - 1 : int(ordinal)]
-    by_function = model.sites.flags(lambda site: bool(name) and name in (site.function, site.name, site.name.rpartition(".")[2]))
-    return np.union1d(tasks.named(name), np.flatnonzero(by_function[tasks.function] | by_function[tasks.coroutine]))
+    by_function = model.sites.flags(
+        lambda site: bool(name) and name in (site.function, site.name, site.name.rpartition(".")[2])
+    )
+    return np.union1d(
+        tasks.named(name), np.flatnonzero(by_function[tasks.function] | by_function[tasks.coroutine])
+    )
 
 
 def select(

@@ -101,16 +101,33 @@ class Story:
         output = [Event("output", line.text, line.time) for line in model.output.of_step(step)]
         events = self._with_creations(step, [*output, *self._cancellations(step), *self._ready_awaits(step)])
         row = int(model.causes.cancel[step])
-        if row != NONE and model.causes.kind[step] != Cause.CANCELLED and steps.state[step] != format.NEVER_STARTED:
-            events.insert(0, Event("note", f"{phrases.canceller(model, row)} had cancelled it", float(steps.start[step])))
+        if (
+            row != NONE
+            and model.causes.kind[step] != Cause.CANCELLED
+            and steps.state[step] != format.NEVER_STARTED
+        ):
+            events.insert(
+                0,
+                Event("note", f"{phrases.canceller(model, row)} had cancelled it", float(steps.start[step])),
+            )
         end = float(steps.end[step])
         if steps.seconds[step] >= NOTABLE_SECONDS:
-            events.append(Event("note", f"held the loop for {words.duration(float(steps.seconds[step]))}", end))
+            events.append(
+                Event("note", f"held the loop for {words.duration(float(steps.seconds[step]))}", end)
+            )
         if left_off := phrases.left_off(model, step):
             state = steps.state[step]
-            kind: EventKind = "pause" if state >= format.YIELD else "end" if state == format.RETURNED else "trouble"
+            kind: EventKind = (
+                "pause" if state >= format.YIELD else "end" if state == format.RETURNED else "trouble"
+            )
             code = model.sites.code(steps.site[step])
-            events.append(Event(kind, f"{left_off}: {words.clipped(code, 100)}" if code and state != format.SLEEP else left_off, end))
+            events.append(
+                Event(
+                    kind,
+                    f"{left_off}: {words.clipped(code, 100)}" if code and state != format.SLEEP else left_off,
+                    end,
+                )
+            )
         return events
 
     @cached_property
@@ -127,18 +144,26 @@ class Story:
             return others
         slots = np.searchsorted([event.time for event in others], tasks.time[made], "right")
         placed = [(index, 1, event) for index, event in enumerate(others)]
-        keys = zip(slots.tolist(), (tasks.start[made] == Start.EAGER).tolist(), tasks.via[made].tolist(), strict=True)
+        keys = zip(
+            slots.tolist(), (tasks.start[made] == Start.EAGER).tolist(), tasks.via[made].tolist(), strict=True
+        )
         for (slot, eager, _), run in groupby(zip(keys, made.tolist(), strict=True), key=lambda pair: pair[0]):
             batch = [task for _, task in run]
-            placed += [(slot, 0, event) for event in (map(self._eager, batch) if eager else [self._queued(batch)])]
+            placed += [
+                (slot, 0, event) for event in (map(self._eager, batch) if eager else [self._queued(batch)])
+            ]
         return [event for *_, event in sorted(placed, key=lambda item: item[:2])]
 
     def _made(self, batch: list[int]) -> str:
         model, tasks = self.model, self.model.tasks
         if len(set(tasks.site[batch].tolist())) == 1:
-            names = words.listed([tasks.label(task) for task in batch[:3]], len(batch)) + phrases.at(model, tasks.site[batch[0]])
+            names = words.listed([tasks.label(task) for task in batch[:3]], len(batch)) + phrases.at(
+                model, tasks.site[batch[0]]
+            )
         else:
-            names = words.listed([tasks.label(task) + phrases.at(model, tasks.site[task]) for task in batch[:3]], len(batch))
+            names = words.listed(
+                [tasks.label(task) + phrases.at(model, tasks.site[task]) for task in batch[:3]], len(batch)
+            )
         through = phrases.made_through(model, batch[0])
         return f"created {names}" + (f", through {through}" if through else "")
 
@@ -171,7 +196,11 @@ class Story:
         for site, repeats in Counter(awaits.site[rows].tolist()).items():
             code = words.clipped(sites.code(site), 100)
             done = "that task was done already" if repeats == 1 else f"{repeats:,} tasks were done already"
-            yield Event("note", f"did not pause at {sites.place(site)}, as {done}" + (f": {code}" if code else ""), times[site])
+            yield Event(
+                "note",
+                f"did not pause at {sites.place(site)}, as {done}" + (f": {code}" if code else ""),
+                times[site],
+            )
 
     @cached_property
     def interludes(self) -> list[Entry]:
@@ -200,7 +229,13 @@ class Story:
             who, time = phrases.canceller(model, batch[0]), float(cancels.time[batch[0]])
             text = f"cancelled {self._cancelled(batch)}"
             if who == "shutdown":
-                yield Entry(NONE, time, who, self.why_shutdown(batch[0]), [Event("trouble", f"{text}, still unfinished", time)])
+                yield Entry(
+                    NONE,
+                    time,
+                    who,
+                    self.why_shutdown(batch[0]),
+                    [Event("trouble", f"{text}, still unfinished", time)],
+                )
             else:
                 yield Entry(NONE, time, "", who, [Event("action", text, time)])
 
@@ -208,10 +243,17 @@ class Story:
         """Why the loop had stopped, for a cancellation by shutdown."""
         model, tasks = self.model, self.model.tasks
         cancels = model.table("cancels")
-        on_loop = (tasks.loop == tasks.loop[cancels.task[row]]) & (tasks.step == NONE) & (tasks.time <= cancels.time[row])
+        on_loop = (
+            (tasks.loop == tasks.loop[cancels.task[row]])
+            & (tasks.step == NONE)
+            & (tasks.time <= cancels.time[row])
+        )
         for task in np.flatnonzero(on_loop & ~tasks.internal)[::-1].tolist():
             if phrases.runner_of(model, task):
-                if tasks.end[task] == End.PENDING or model.steps.end[tasks.last_step[task]] > cancels.time[row]:
+                if (
+                    tasks.end[task] == End.PENDING
+                    or model.steps.end[tasks.last_step[task]] > cancels.time[row]
+                ):
                     break
                 return f"{tasks.label(task)} had {'returned' if tasks.end[task] == End.RETURNED else 'ended'}, so the loop stopped"
         return "the loop had stopped"

@@ -46,7 +46,10 @@ def answer(model: Model, what: str) -> Answer:
         if len(found):
             matches = [make() for make in found[:MOST_LISTED]]
             return Answer(matches[0].explain(), len(found), matches)
-    return Answer([f"Nothing in this run printed “{what}”, and no task or line goes by it.", *finder.unreached()], nearest=finder.nearest())
+    return Answer(
+        [f"Nothing in this run printed “{what}”, and no task or line goes by it.", *finder.unreached()],
+        nearest=finder.nearest(),
+    )
 
 
 Found = Sequence[Callable[[], Match]]
@@ -63,7 +66,11 @@ class _Finder:
         return [partial(self._at_step, step, "ran") for step in found]
 
     def exact_output(self) -> Found:
-        return [partial(self._printed, line) for line in self.model.output.lines if line.text.strip() == self.what.strip()]
+        return [
+            partial(self._printed, line)
+            for line in self.model.output.lines
+            if line.text.strip() == self.what.strip()
+        ]
 
     def partial_output(self) -> Found:
         lines = self.model.output.lines
@@ -79,19 +86,33 @@ class _Finder:
         if place is None:
             return []
         model = self.model
-        here = model.sites.flags(lambda site: site.is_user and site.line == int(place[2]) and _is_file(site.file, place[1]))
-        found: list[Callable[[], Match]] = [partial(self._printed, line) for line in model.output.lines if here[line.site]]
+        here = model.sites.flags(
+            lambda site: site.is_user and site.line == int(place[2]) and _is_file(site.file, place[1])
+        )
+        found: list[Callable[[], Match]] = [
+            partial(self._printed, line) for line in model.output.lines if here[line.site]
+        ]
         made = here[model.tasks.site] | here[model.tasks.coroutine]
         found += [partial(self._task, task) for task in np.flatnonzero(made & ~model.tasks.internal).tolist()]
         found += [partial(self._paused, step) for step in np.flatnonzero(here[model.steps.site]).tolist()]
-        for table, deed in (("ready_awaits", "awaited a task that was done already, so it did not pause"), ("cancels", "cancelled a task")):
+        for table, deed in (
+            ("ready_awaits", "awaited a task that was done already, so it did not pause"),
+            ("cancels", "cancelled a task"),
+        ):
             rows = model.table(table)
-            found += [partial(self._at_step, step, deed) for step in rows.step[here[rows.site] & (rows.step != NONE)].tolist()]
+            found += [
+                partial(self._at_step, step, deed)
+                for step in rows.step[here[rows.site] & (rows.step != NONE)].tolist()
+            ]
         return found
 
     def _printed(self, line: Line) -> Match:
         who = self.model.actor(line.step) if line.step != NONE else "code outside any task"
-        return Match(line.step, f"{who} printed “{words.clipped(line.text, 80)}”", partial(self.explainer.printed, line))
+        return Match(
+            line.step,
+            f"{who} printed “{words.clipped(line.text, 80)}”",
+            partial(self.explainer.printed, line),
+        )
 
     def _task(self, task: int) -> Match:
         tasks = self.model.tasks
@@ -121,7 +142,9 @@ class _Finder:
                 if place:
                     hit = number == int(place[2]) and _is_file(site.file, place[1])
                 else:
-                    hit = any(sought & set(re.findall(r"\w+", text)) for text in re.findall(r"[\"'](.*)[\"']", code))
+                    hit = any(
+                        sought & set(re.findall(r"\w+", text)) for text in re.findall(r"[\"'](.*)[\"']", code)
+                    )
                 if hit and stop not in told:
                     told.add(stop)
                     yield f"{model.tasks.label(task)} never reached line {number}: {code.strip()}\n{self.explainer.ending(task)}"
@@ -131,11 +154,20 @@ class _Finder:
 
         model = self.model
         if place := _FILE_AND_LINE.fullmatch(self.what):
-            cited = np.unique(np.concatenate([model.steps.site, model.tasks.site, model.table("output").site]))
+            cited = np.unique(
+                np.concatenate([model.steps.site, model.tasks.site, model.table("output").site])
+            )
             users = [site for site in cited.tolist() if model.sites[site].is_user]
-            users.sort(key=lambda site: (not _is_file(model.sites[site].file, place[1]), abs(model.sites[site].line - int(place[2]))))
+            users.sort(
+                key=lambda site: (
+                    not _is_file(model.sites[site].file, place[1]),
+                    abs(model.sites[site].line - int(place[2])),
+                )
+            )
             return list(dict.fromkeys(map(model.sites.location, users)))[:3]
-        texts = list(dict.fromkeys(words.clipped(line.text, 200) for line in model.output.lines if line.text))[:5000]
+        texts = list(
+            dict.fromkeys(words.clipped(line.text, 200) for line in model.output.lines if line.text)
+        )[:5000]
         return get_close_matches(self.what, [*texts, *model.tasks.groups[0]], cutoff=0.1)
 
 

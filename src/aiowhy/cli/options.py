@@ -13,7 +13,11 @@ class Seconds(click.types.FloatParamType):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         text = str(value).strip()
         try:
-            seconds = float(text.removesuffix("ms")) / 1000 if text.endswith("ms") else float(text.removesuffix("s"))
+            seconds = (
+                float(text.removesuffix("ms")) / 1000
+                if text.endswith("ms")
+                else float(text.removesuffix("s"))
+            )
         except ValueError:
             seconds = math.nan
         if not 0 <= seconds < math.inf:

@@ -10,7 +10,9 @@ from aiowhy.trace.files import create_trace
 
 
 @click.command("run", context_settings=PROGRAM_SETTINGS)
-@click.option("-o", "--output", type=click.Path(path_type=Path), metavar="TRACE", help="Where to keep the trace.")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), metavar="TRACE", help="Where to keep the trace."
+)
 @click.option("-q", "--quiet", is_flag=True, help="Only record.")
 @click.option("--timeout", type=SECONDS, help="End the program after this long, and exit with 124.")
 @click.option("--own", multiple=True, metavar="PACKAGE", help="Count this installed package as your code.")

@@ -11,7 +11,9 @@ _FIRST_STEPS = 200
 
 @click.command("show")
 @trace_argument
-@click.option("--task", "names", multiple=True, metavar="NAME", help="Only this task: its name, function or id.")
+@click.option(
+    "--task", "names", multiple=True, metavar="NAME", help="Only this task: its name, function or id."
+)
 @click.option("--since", type=SECONDS, help="Only steps from this time on, such as 1.5 or 200ms.")
 @click.option("--until", type=SECONDS, help="Only steps up to this time.")
 @click.option("--all", "everything", is_flag=True, help=f"Every step, not just the first {_FIRST_STEPS}.")
@@ -53,7 +55,13 @@ def command(
             console.print()
         told = steps if everything else steps[:_FIRST_STEPS]
         first = -math.inf if since is None else since
-        last = float(model.steps.end[told[-1]]) if len(told) < len(steps) else math.inf if until is None else until
+        last = (
+            float(model.steps.end[told[-1]])
+            if len(told) < len(steps)
+            else math.inf
+            if until is None
+            else until
+        )
         print_story(console, model, Story(model).entries(told.tolist(), None if names else (first, last)))
         if len(told) < len(steps):
             hint = f"{len(steps) - len(told):,} more steps. Choose with --task, --since and --until, or use --all."

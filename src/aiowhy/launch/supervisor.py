@@ -63,7 +63,9 @@ def record_program(
     # A full disk has stopped the probe already, and the reader says so.
     with suppress(OSError):
         file = TraceFile(str(trace))
-        file.append(pack_segment(format.SUPERVISOR, 0, time.perf_counter(), [{"kind": "exit", **vars(outcome)}], {}))
+        file.append(
+            pack_segment(format.SUPERVISOR, 0, time.perf_counter(), [{"kind": "exit", **vars(outcome)}], {})
+        )
         file.close()
     return outcome
 
@@ -109,7 +111,9 @@ def _passing_signals(children: list[subprocess.Popen[bytes]], outcome: Outcome) 
 
     numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
     # A signal that is ignored here, as under nohup, must stay ignored in the program.
-    previous = {number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN}
+    previous = {
+        number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN
+    }
     for number in previous:
         signal.signal(number, pass_on)
     try:

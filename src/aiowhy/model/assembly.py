@@ -50,7 +50,9 @@ class Assembly:
         loops = self._joined(lambda each: each.loop(-each.record.column("output", "step")), np.int32)[rows]
         gap = np.sort(self._starts).searchsorted(times)
         opens = np.append(True, (np.diff(gap) != 0) | (np.diff(loops) != 0) | (np.diff(times) > 0.001))
-        return Table({"row": rows, "step": np.cumsum(opens) - 1, "opens": opens, "time": times, "loop": loops})
+        return Table(
+            {"row": rows, "step": np.cumsum(opens) - 1, "opens": opens, "time": times, "loop": loops}
+        )
 
     def _order_steps(self) -> Indexes | None:
         """The order by start, or None when one process's own order is that already."""
@@ -68,7 +70,9 @@ class Assembly:
             first += len(numbering.steps.keys)
         return order
 
-    def _step_column(self, part: Callable[[Numbering], NDArray[Any]], dtype: Any, unseen: Any) -> NDArray[Any]:
+    def _step_column(
+        self, part: Callable[[Numbering], NDArray[Any]], dtype: Any, unseen: Any
+    ) -> NDArray[Any]:
         column = self._joined(part, dtype)
         if len(self._unseen):
             opens = self._unseen.opens
@@ -117,7 +121,9 @@ class Assembly:
         def column(name: str, default: float, dtype: Any = np.int32) -> NDArray[Any]:
             def part(each: Numbering) -> NDArray[Any]:
                 values = each.tasks.from_first_table() if name == "older" else each.tasks.column(name)
-                return pick(each.translate(name, values), positions(each.tasks.keys, each.task_serials), default)
+                return pick(
+                    each.translate(name, values), positions(each.tasks.keys, each.task_serials), default
+                )
 
             return self._joined(part, dtype)
 
@@ -152,7 +158,9 @@ class Assembly:
         if values and isinstance(values[0], dict):
             frames = [frame for value in values for frame in value.get("traceback", ())]
             sites = iter(numbering.site(np.array(frames, np.int64)).tolist())
-            return [{**value, "traceback": [next(sites) for _ in value.get("traceback", ())]} for value in values]
+            return [
+                {**value, "traceback": [next(sites) for _ in value.get("traceback", ())]} for value in values
+            ]
         return values
 
 

@@ -25,7 +25,11 @@ _CANCELLERS = {
 
 
 def _canceller(site: Site) -> int:
-    return Canceller.NOBODY if site.is_user else _CANCELLERS.get(site.function.rpartition(".")[2], Canceller.NOBODY)
+    return (
+        Canceller.NOBODY
+        if site.is_user
+        else _CANCELLERS.get(site.function.rpartition(".")[2], Canceller.NOBODY)
+    )
 
 
 def describe_cancels(cancels: Table, steps: Steps, sites: Sites) -> Table:
@@ -34,7 +38,9 @@ def describe_cancels(cancels: Table, steps: Steps, sites: Sites) -> Table:
     by = by_site[cancels.via]
     by = np.where(by, by, by_site[pick(steps.callback, cancels.step, 0)])
     in_task = pick(steps.task, cancels.step) != NONE
-    cancels.columns["by"] = np.where(by, by, np.where(in_task, Canceller.TASK, Canceller.CALLBACK)).astype(np.uint8)
+    cancels.columns["by"] = np.where(by, by, np.where(in_task, Canceller.TASK, Canceller.CALLBACK)).astype(
+        np.uint8
+    )
     cancels.columns["delivered"] = _next_steps(cancels, steps) if len(cancels) else np.zeros(0, np.int32)
     return cancels
 

@@ -55,7 +55,9 @@ def _is_relay(callback: Site) -> bool:
         return False
     if callback.is_asyncio:
         is_private = callback.function.rpartition(".")[2].startswith("_") or "<locals>" in callback.function
-        return is_private or callback.function.startswith(("_", "Stream", "BaseProtocol", "Subprocess", "Base"))
+        return is_private or callback.function.startswith(
+            ("_", "Stream", "BaseProtocol", "Subprocess", "Base")
+        )
     return bool(callback.file) or callback.function.startswith(("Loop.", "UV", "_"))
 
 
@@ -63,13 +65,21 @@ class Causes:
     """Columns by step."""
 
     def __init__(self, steps: Steps, tasks: Tasks, sites: Sites, cancels: Table, output: Table) -> None:
-        self._steps, self._tasks, self._sites, self._cancels, self._output = steps, tasks, sites, cancels, output
+        self._steps, self._tasks, self._sites, self._cancels, self._output = (
+            steps,
+            tasks,
+            sites,
+            cancels,
+            output,
+        )
 
     @cached_property
     def relay(self) -> Flags:
         """Steps of asyncio and libraries that only pass a cause on."""
         steps = self._steps
-        relay: Flags = self._sites.flags(_is_relay)[steps.callback] | pick(self._tasks.internal, steps.task, False)
+        relay: Flags = self._sites.flags(_is_relay)[steps.callback] | pick(
+            self._tasks.internal, steps.task, False
+        )
         return relay
 
     @cached_property
@@ -80,7 +90,9 @@ class Causes:
         relays = np.flatnonzero(self.relay)
         shown[relays[steps.end[relays] - steps.start[relays] >= _NOTABLE_SECONDS]] = True
         shown[relays[steps.task[relays] != NONE]] = False
-        made_by_user = tasks.step[(tasks.site != 0) & ~tasks.internal & (pick(steps.source, tasks.step, 0) != format.THREAD)]
+        made_by_user = tasks.step[
+            (tasks.site != 0) & ~tasks.internal & (pick(steps.source, tasks.step, 0) != format.THREAD)
+        ]
         for notable in (self._output.step, made_by_user, self._cancels.step[self._cancels.site != 0]):
             shown[notable[notable != NONE]] = True
         shown[steps.carried] = False
@@ -96,7 +108,9 @@ class Causes:
         """The first of the relays that led to each step, or the step itself. Its source is the real one."""
         steps = self._steps
         root = np.arange(len(steps), dtype=np.int32)
-        relayed = pick(self.relay & (steps.task == NONE), steps.queued_by, False) & (steps.source <= format.FUTURE_DONE)
+        relayed = pick(self.relay & (steps.task == NONE), steps.queued_by, False) & (
+            steps.source <= format.FUTURE_DONE
+        )
         moving = np.flatnonzero(relayed).astype(np.int32)
         for _ in range(_LONGEST_RELAY):
             root[moving] = steps.queued_by[root[moving]]

@@ -25,7 +25,9 @@ class Model:
         self.steps = Steps(assembly.steps(), self.table("timers"), self.table("calls"))
         self.tasks = Tasks(assembly.tasks(), self.steps, self.sites, self.table)
         self.processes = [describe_process(each, assembly.origin) for each in assembly.numberings]
-        self.loops = [loop for index, each in enumerate(assembly.numberings) for loop in describe_loops(each, index)]
+        self.loops = [
+            loop for index, each in enumerate(assembly.numberings) for loop in describe_loops(each, index)
+        ]
         # Sentences on what the trace lacks.
         self.missing = what_is_missing(trace, self.processes)
 
@@ -37,7 +39,9 @@ class Model:
         """A table of `aiowhy_probe.format`, with the model's indexes and times in its columns."""
         if name not in self._tables:
             table = self._assembly.table(name)
-            self._tables[name] = describe_cancels(table, self.steps, self.sites) if name == "cancels" else table
+            self._tables[name] = (
+                describe_cancels(table, self.steps, self.sites) if name == "cancels" else table
+            )
         return self._tables[name]
 
     @cached_property
@@ -65,13 +69,20 @@ class Model:
         """Where a loop ran, in as few words as tell it from the others: `pid 41`, `Thread-1`."""
         loop = self.loops[index]
         process = f"pid {self.processes[loop.process].pid}" if len(self.processes) > 1 else ""
-        return " ".join(filter(None, [process, "" if process and loop.thread == "MainThread" else loop.thread]))
+        return " ".join(
+            filter(None, [process, "" if process and loop.thread == "MainThread" else loop.thread])
+        )
 
     def awaited_tasks(self, step: int) -> list[int]:
         """The unfinished tasks that a step paused for: by await, gather, wait or a task group."""
         awaited = self.table("awaited_tasks")
         runs = [(int(awaited.task[row]), int(awaited.count[row])) for row in awaited.where("step", step)]
-        return [task for first, count in runs if first != NONE for task in range(first, min(first + count, len(self.tasks)))]
+        return [
+            task
+            for first, count in runs
+            if first != NONE
+            for task in range(first, min(first + count, len(self.tasks)))
+        ]
 
 
 def load_model(path: Path) -> Model:

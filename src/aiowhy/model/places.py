@@ -67,7 +67,10 @@ class Sites:
         files = {site.file for site in self._all if site.is_user}
         names = [os.path.basename(file) for file in files]
         shared = {name for name in names if names.count(name) > 1}
-        return {file: "/".join(file.split(os.sep)[-2 if os.path.basename(file) in shared else -1 :]) for file in files}
+        return {
+            file: "/".join(file.split(os.sep)[-2 if os.path.basename(file) in shared else -1 :])
+            for file in files
+        }
 
     def short_file(self, file: str) -> str:
         return self._short_names.get(file) or "/".join(file.split(os.sep)[-2:])

@@ -51,7 +51,9 @@ def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
     if trace.cut_bytes:
         missing.append(f"The file has been cut: its last {trace.cut_bytes:,} bytes are gone.")
     if trace.damaged_bytes:
-        missing.append(f"{trace.damaged_bytes:,} bytes of the file are damaged, and what they held is missing.")
+        missing.append(
+            f"{trace.damaged_bytes:,} bytes of the file are damaged, and what they held is missing."
+        )
     if trace.wrapped:
         missing.append("The oldest part of the run was dropped, to keep the file within its size.")
     for record, process in zip(trace.records, processes, strict=True):

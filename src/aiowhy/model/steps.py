@@ -39,7 +39,10 @@ class Steps:
     def queued_by(self) -> Indexes:
         """The step that queued it, set its timer, or called from another loop. No relay is folded."""
         steps = self.link.copy()
-        for table, chosen in ((self._timers, self.source == format.TIMER), (self._calls, self.source >= format.SIGNAL)):
+        for table, chosen in (
+            (self._timers, self.source == format.TIMER),
+            (self._calls, self.source >= format.SIGNAL),
+        ):
             steps[chosen] = pick(table.step, self.link[chosen])
         # Only a damaged trace has a cause that follows its effect, and chains of causes must end.
         steps[steps >= np.arange(len(steps), dtype=np.int32)] = NONE

@@ -100,8 +100,12 @@ class Tasks:
     @cached_property
     def internal(self) -> Flags:
         """asyncio's own housekeeping, such as its shutdown tasks."""
-        closing = self._sites.flags(lambda site: not site.is_user and site.function.endswith(_SHUTDOWN_COROUTINES))
-        accepting = self._sites.flags(lambda site: site.is_asyncio and site.function.endswith("._accept_connection2"))
+        closing = self._sites.flags(
+            lambda site: not site.is_user and site.function.endswith(_SHUTDOWN_COROUTINES)
+        )
+        accepting = self._sites.flags(
+            lambda site: site.is_asyncio and site.function.endswith("._accept_connection2")
+        )
         return (closing | accepting)[self.coroutine]
 
     @cached_property
@@ -126,13 +130,19 @@ class Tasks:
     def given_names(self) -> dict[int, str]:
         names = self._table("names")
         # Python 3.13 can name a task "None" when a task factory is set.
-        return {task: name for task, name in zip(names.task.tolist(), names.values, strict=True) if task != NONE and name != "None"}
+        return {
+            task: name
+            for task, name in zip(names.task.tolist(), names.values, strict=True)
+            if task != NONE and name != "None"
+        }
 
     @cached_property
     def _naming(self) -> tuple[list[str], Indexes, Indexes]:
         """The distinct names; each task's name among them; its count among its namesakes, or 0 if it has none."""
         index: dict[str, int] = {}
-        by_site = [index.setdefault(_default_name(self._sites[site]), len(index)) for site in range(len(self._sites))]
+        by_site = [
+            index.setdefault(_default_name(self._sites[site]), len(index)) for site in range(len(self._sites))
+        ]
         name = np.array(by_site, np.int32)[self.function]
         for task, given in self.given_names.items():
             # Libraries name tasks after their own functions, which says less than the handler does.

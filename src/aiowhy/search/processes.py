@@ -87,7 +87,9 @@ def _last_line(file: Path) -> str:
         return printed.read().decode(errors="replace").strip().rpartition("\n")[2].strip()[:300]
 
 
-def start(command: Sequence[str], environment: dict[str, str], **streams: object) -> "subprocess.Popen[bytes]":
+def start(
+    command: Sequence[str], environment: dict[str, str], **streams: object
+) -> "subprocess.Popen[bytes]":
     try:
         return subprocess.Popen(command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
     except OSError as error:

@@ -22,7 +22,13 @@ Delays = dict[int, float]
 
 # What comes from outside the loop varies most in life, and a delay there is the easiest to understand.
 _DELIVERIES = frozenset({plan.JOB, plan.THREAD_CALL, plan.DATA, plan.CHILD_EXIT, plan.SLEEP})
-_SHARES = {**dict.fromkeys(_DELIVERIES, 5.0), plan.STEP: 3, plan.LOOP: 1.5, plan.JOB_START: 1, plan.THREAD_WAIT: 1}
+_SHARES = {
+    **dict.fromkeys(_DELIVERIES, 5.0),
+    plan.STEP: 3,
+    plan.LOOP: 1.5,
+    plan.JOB_START: 1,
+    plan.THREAD_WAIT: 1,
+}
 # Moments closer than this are one: the real clock could not aim between them.
 _NARROWEST_GAP = 0.0015
 _SHORTEST = 0.001
@@ -55,7 +61,9 @@ class Map:
     def reach(self, place: Place, most: float) -> range:
         """The indices of the moments that a delay at this place can pass."""
         start = self.start_of(place)
-        return range(bisect_right(self.moments, start + _SHORTEST / 2), bisect_right(self.moments, start + most))
+        return range(
+            bisect_right(self.moments, start + _SHORTEST / 2), bisect_right(self.moments, start + most)
+        )
 
     def start_of(self, place: Place) -> float:
         return self._sleep_ends.get(place.key, place.time)
@@ -140,7 +148,9 @@ class Strategy:
         places = draw.sample(first.deliveries, draw.randint(2, most))
         sizes = [draw.random() for _ in places] if draw.random() < 0.6 else [1.0] * len(places)
         scale = first.budget / sum(sizes) * draw.choice((1, 1, 1, draw.random()))
-        return {p.key: delay for p, size in zip(places, sizes, strict=True) if (delay := _rounded(size * scale))}
+        return {
+            p.key: delay for p, size in zip(places, sizes, strict=True) if (delay := _rounded(size * scale))
+        }
 
     def _added_to(self, base: Map, count: int) -> Delays:
         delays, left = dict(base.delays), base.budget
@@ -163,7 +173,9 @@ class Strategy:
 
 def _features(outcome: Outcome) -> set[tuple[object, ...]]:
     steps = [place.site for place in outcome.places if place.kind == plan.STEP]
-    return {(place.kind, place.site) for place in outcome.places} | {("after", *pair) for pair in pairwise(steps)}
+    return {(place.kind, place.site) for place in outcome.places} | {
+        ("after", *pair) for pair in pairwise(steps)
+    }
 
 
 def _rounded(seconds: float) -> float:

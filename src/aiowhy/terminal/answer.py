@@ -12,12 +12,18 @@ _READABLE_WIDTH = 110
 
 def print_answer(console: Console, model: Model, answer: Answer) -> None:
     def say(text: str, style: str = "") -> None:
-        console.print(plain(text, style), width=min(console.width, _READABLE_WIDTH), soft_wrap=not console.is_terminal)
+        console.print(
+            plain(text, style), width=min(console.width, _READABLE_WIDTH), soft_wrap=not console.is_terminal
+        )
 
     if answer.total > 1:
         say(f"{answer.total:,} matches:", "bold")
         for match in answer.matches:
-            when = "" if match.step == NONE else f"step {model.causes.id[match.step]}, {words.duration(model.steps.start[match.step])}: "
+            when = (
+                ""
+                if match.step == NONE
+                else f"step {model.causes.id[match.step]}, {words.duration(model.steps.start[match.step])}: "
+            )
             say(f"  {when}{match.title}")
         if answer.total > len(answer.matches):
             say(f"  and {answer.total - len(answer.matches):,} more", "dim")

@@ -22,7 +22,10 @@ WHOLE_RUN = (-math.inf, math.inf)
 
 
 def is_long(model: Model, steps: Indexes) -> bool:
-    return len(steps) > LONGEST_STORY or sum(text.count("\n") for text in model.output.writes.values) > _MOST_WRITES
+    return (
+        len(steps) > LONGEST_STORY
+        or sum(text.count("\n") for text in model.output.writes.values) > _MOST_WRITES
+    )
 
 
 def print_report(console: Console, model: Model) -> None:
@@ -45,10 +48,20 @@ def print_summary(console: Console, model: Model) -> None:
     groups = summary.groups(model)
     for group in groups[:_MOST_GROUPS]:
         times = map(words.duration, (group.running, group.longest_step, group.longest_delay))
-        endings = ", ".join(end.word if len(group.endings) == 1 else f"{count:,} {end.word}" for end, count in group.endings.items())
+        endings = ", ".join(
+            end.word if len(group.endings) == 1 else f"{count:,} {end.word}"
+            for end, count in group.endings.items()
+        )
         trouble = "red" if group.endings.keys() & {End.RAISED, End.COLLECTED} else ""
         name = plain(group.name, "cyan" if group.is_users else "")
-        table.add_row(name, f"{group.tasks:,}", f"{group.steps:,}", *times, plain(endings, trouble), style="" if group.is_users else "dim")
+        table.add_row(
+            name,
+            f"{group.tasks:,}",
+            f"{group.steps:,}",
+            *times,
+            plain(endings, trouble),
+            style="" if group.is_users else "dim",
+        )
     console.print(plain(summary.headline(model), "bold"))
     console.print(table)
     if len(groups) > _MOST_GROUPS:
@@ -59,12 +72,16 @@ def print_missing(console: Console, model: Model) -> None:
     for sentence in model.missing[:5]:
         console.print(plain(f"Incomplete: {sentence}", "yellow"))
     if len(model.missing) > 5:
-        console.print(plain(f"Incomplete: and {len(model.missing) - 5} more; `show --json` lists them.", "yellow"))
+        console.print(
+            plain(f"Incomplete: and {len(model.missing) - 5} more; `show --json` lists them.", "yellow")
+        )
 
 
 def why_empty(model: Model) -> str:
     if model.trace.cut_bytes or model.trace.damaged_bytes:
         return "no step is left whole in the file"
+    if any(record.notes["fault"] for record in model.trace.records):
+        return " ".join(model.missing).rstrip(".")
     if model.trace.announced:
         return "no asyncio event loop ran"
     return (

@@ -13,7 +13,14 @@ from aiowhy.analysis.story import Entry, Event
 from aiowhy.model import NONE, Model
 from aiowhy.terminal.text import printable
 
-EVENT_STYLES = {"output": "bold", "action": "", "pause": "dim", "end": "green", "trouble": "red", "note": "yellow"}
+EVENT_STYLES = {
+    "output": "bold",
+    "action": "",
+    "pause": "dim",
+    "end": "green",
+    "trouble": "red",
+    "note": "yellow",
+}
 _TASK_COLOURS = ("cyan", "magenta", "blue", "yellow", "green", "bright_cyan", "bright_magenta", "bright_blue")
 _GAP = "  "
 _TIME_WIDTH = 7
@@ -104,5 +111,8 @@ def wrap(text: str, width: int) -> list[str]:
         if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
             lines[-1] += " " + word
         else:
-            lines += ["  " * bool(lines or index) + piece for index, piece in enumerate(chop_cells(word, width - 2) or [""])]
+            lines += [
+                "  " * bool(lines or index) + piece
+                for index, piece in enumerate(chop_cells(word, width - 2) or [""])
+            ]
     return lines

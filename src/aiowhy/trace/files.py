@@ -49,7 +49,9 @@ def find_trace(given: Path | None) -> Path:
     try:
         return Path(os.fsdecode(_LATEST.read_bytes()))
     except OSError:
-        raise AiowhyError("no trace has been recorded in this folder: run `aiowhy run PROGRAM` first") from None
+        raise AiowhyError(
+            "no trace has been recorded in this folder: run `aiowhy run PROGRAM` first"
+        ) from None
 
 
 def create_trace(given: Path | None, keep: int = DEFAULT_KEEP) -> Path:
@@ -65,7 +67,9 @@ def create_trace(given: Path | None, keep: int = DEFAULT_KEEP) -> Path:
         else:
             write_trace(given, file_header(keep))
     except OSError as error:
-        raise AiowhyError(f"cannot write a trace in {FOLDER}: {error.strerror}. Choose a place with -o") from None
+        raise AiowhyError(
+            f"cannot write a trace in {FOLDER}: {error.strerror}. Choose a place with -o"
+        ) from None
     # A read-only folder can still record to another place.
     with suppress(OSError):
         _make_folder()

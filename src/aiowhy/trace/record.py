@@ -61,6 +61,8 @@ class Record:
             plane = offset - block.varies.count(0, 0, offset)
             for position in range(size):
                 if block.varies[offset + position]:
-                    as_bytes[rows, position] = np.frombuffer(block.planes, np.uint8, block.rows, plane * block.rows)
+                    as_bytes[rows, position] = np.frombuffer(
+                        block.planes, np.uint8, block.rows, plane * block.rows
+                    )
                     plane += 1
         return column_values

@@ -3,7 +3,19 @@
 from collections.abc import Callable
 
 from aiowhy_probe import lanes
-from aiowhy_probe.hooks import locks, loops, output, patching, scheduling, signals, steps, tasks, watches
+from aiowhy_probe.hooks import (
+    awaits,
+    cancels,
+    locks,
+    loops,
+    output,
+    patching,
+    scheduling,
+    signals,
+    steps,
+    tasks,
+    watches,
+)
 
 
 def install(
@@ -14,6 +26,8 @@ def install(
     scheduling.install()
     loops.install(on_loop)
     tasks.install()
+    cancels.install()
+    awaits.install()
     locks.install()
     output.install(on_backlog)
     signals.install(on_exit)

@@ -10,6 +10,7 @@ from typing import Any
 
 from aiowhy_probe import format, journal, sites
 from aiowhy_probe.hooks import watches
+from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.sites import ASYNCIO, USER, owners
 
 # The coroutines of asyncio that a task can be paused in, by module and name.
@@ -39,8 +40,9 @@ if sys.version_info < (3, 12):
     _WAITS["tasks.wait_for"] = format.TASK
 
 # Objects that stand between a coroutine and the one that it awaits, and offer no attribute for it.
-_GO_BETWEENS = frozenset({"coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"})
-TASK_TYPES = (asyncio.tasks.Task, asyncio.tasks._PyTask)  # type: ignore[attr-defined]
+_GO_BETWEENS = frozenset(
+    {"coroutine_wrapper", "async_generator_asend", "async_generator_athrow", "anext_awaitable"}
+)
 _Future = asyncio.Future
 _Gathering = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
 _FutureIter = next((form for form in object.__subclasses__() if form.__name__ == "FutureIter"), None)
@@ -80,7 +82,9 @@ def await_chain(link: Any) -> list[Any]:
 def frame_of(link: Any) -> FrameType | None:
     form = type(link)
     frame: FrameType | None
-    frame = link.cr_frame if form is CoroutineType else link.gi_frame if form is GeneratorType else link.ag_frame
+    frame = (
+        link.cr_frame if form is CoroutineType else link.gi_frame if form is GeneratorType else link.ag_frame
+    )
     return frame
 
 
@@ -96,7 +100,9 @@ def pause_of(coroutine: Any, waiter: Any, step: int) -> tuple[int, int]:
     waiting_in = None
     for link in reversed(await_chain(coroutine)):
         form = type(link)
-        code = link.cr_code if form is CoroutineType else link.gi_code if form is GeneratorType else link.ag_code
+        code = (
+            link.cr_code if form is CoroutineType else link.gi_code if form is GeneratorType else link.ag_code
+        )
         owner = owners[code.co_filename]
         if owner == USER:
             frame = link.cr_frame if form is CoroutineType else frame_of(link)
@@ -123,7 +129,9 @@ _TARGETED = frozenset({format.LOCK, format.SEMAPHORE, format.TASK_GROUP, format.
 
 def _classify(code: CodeType) -> int:
     module = os.path.basename(code.co_filename).removesuffix(".py")
-    wait = _WAITS.get(f"{module}.{code.co_qualname}", format.SOCKET if code.co_name.startswith("sock_") else 0)
+    wait = _WAITS.get(
+        f"{module}.{code.co_qualname}", format.SOCKET if code.co_name.startswith("sock_") else 0
+    )
     sites.sites_of(code)
     _wait_by_code[id(code)] = wait
     if wait in _PLAIN:
@@ -155,7 +163,9 @@ def _note_target(wait: int, variables: Any, step: int) -> None:
 
 def _note_tasks(futures: Iterable[Any], step: int) -> None:
     """Note the unfinished tasks among `futures`, as runs of serial numbers."""
-    serials = sorted([watch.serial for watch in map(watches.by_id.get, map(id, futures)) if watch is not None])
+    serials = sorted(
+        [watch.serial for watch in map(watches.by_id.get, map(id, futures)) if watch is not None]
+    )
     if serials and serials == list(range(serials[0], serials[0] + len(serials))):
         _add_tasks(_pack_tasks(step, serials[0], len(serials)))
     else:

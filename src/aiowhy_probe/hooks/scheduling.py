@@ -38,7 +38,11 @@ def install_compiled(loop_type: type) -> None:
     _stamp_calls(loop_type, "call_soon", stock=False)
     _stamp_calls(loop_type, "call_soon_threadsafe", stock=False)
     _stamp_timers(loop_type, "call_later", stock=False)
-    for name, source in (("add_reader", format.IO), ("add_writer", format.IO), ("add_signal_handler", format.SIGNAL)):
+    for name, source in (
+        ("add_reader", format.IO),
+        ("add_writer", format.IO),
+        ("add_signal_handler", format.SIGNAL),
+    ):
         _stamp_handlers(loop_type, name, source)
 
 
@@ -94,7 +98,11 @@ def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
         except Exception as error:
             patching.fault(error)
         try:
-            handle = original(self, callback, *args, context=context) if args else original(self, callback, context=context)
+            handle = (
+                original(self, callback, *args, context=context)
+                if args
+                else original(self, callback, context=context)
+            )
         except BaseException as error:
             patching.drop_frames(error)
             raise

@@ -19,8 +19,9 @@ from aiowhy_probe.format import (
     YIELD,
 )
 from aiowhy_probe.hooks import naming, patching, watches
-from aiowhy_probe.hooks.pauses import TASK_TYPES, pause_of, plain_waits
+from aiowhy_probe.hooks.pauses import pause_of, plain_waits
 from aiowhy_probe.hooks.stamps import EagerStart, Handle, Stamped, StampedTimer
+from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.hooks.watches import Watch, by_id
 from aiowhy_probe.lanes import BETWEEN_STEPS, Lane, next_step
 

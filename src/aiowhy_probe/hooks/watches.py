@@ -3,14 +3,11 @@
 import asyncio
 import weakref
 from itertools import count
-from types import CodeType, CoroutineType, FrameType, TracebackType
+from types import CodeType, CoroutineType, FrameType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
-from aiowhy_probe.hooks import patching
-
-_LONGEST_MESSAGE = 2000
-_DEEPEST_TRACEBACK = 60
+from aiowhy_probe.hooks import failures, patching
 
 _next_serial = count(1).__next__
 _add_task, _pack_task = journal.tables["tasks"].add, journal.tables["tasks"].pack
@@ -116,24 +113,10 @@ def finish(task: Any, watch: Watch, step: int) -> int:
     note_name(task, watch)
     if task._state == "CANCELLED":
         return format.CANCELLED
-    error = task._exception
-    if error is None:
+    if task._exception is None:
         return format.RETURNED
-    journal.tables["failures"].put_value(describe_error(error), watch.serial, step)
+    failures.note_failure(task, watch.serial, step)
     return format.RAISED
-
-
-def describe_error(error: BaseException) -> dict[str, object]:
-    frames = []
-    place: TracebackType | None = error.__traceback__
-    while place is not None:
-        frames.append(sites.sites_of(place.tb_frame.f_code)[place.tb_lasti])
-        place = place.tb_next
-    try:
-        message = str(error)[:_LONGEST_MESSAGE] if journal.keep_text else ""
-    except Exception:
-        message = ""
-    return {"type": type(error).__name__, "message": message, "traceback": frames[-_DEEPEST_TRACEBACK:]}
 
 
 def adopt_all(loop: asyncio.AbstractEventLoop) -> None:
@@ -149,6 +132,9 @@ def keyframe() -> dict[str, tuple[bytes, list[object]]]:
     return {
         "live_tasks": (b"".join([watch.origin for watch in alive]), []),
         "last_steps": (b"".join([watch.last_step for watch in alive]), []),
-        "names": (b"".join([pack_name(watch.serial) for watch in named]), [str(watch.name) for watch in named]),
+        "names": (
+            b"".join([pack_name(watch.serial) for watch in named]),
+            [str(watch.name) for watch in named],
+        ),
         "handlers": (b"".join([pack_handler(w.serial, w.handler) for w in alive if w.handler]), []),
     }

@@ -64,7 +64,9 @@ def _prepare(event: str, target: str) -> Callable[[], Any] | None:
         else:
             with open(target, "rb") as script:
                 code = compile(script.read(), target, "exec", dont_inherit=True)
-            variables.update(__file__=target, __cached__=None, __loader__=SourceFileLoader("__main__", target))
+            variables.update(
+                __file__=target, __cached__=None, __loader__=SourceFileLoader("__main__", target)
+            )
     except (OSError, SyntaxError, ValueError):
         return None
     return lambda: exec(code, variables)
@@ -154,4 +156,8 @@ class _Libraries:
     def imported(self) -> list[str]:
         files = modules_in_use()
         names = [name for name in self._safe or files if name in files and name not in self._older]
-        return [name for name in names if not _is_users(files[name]) and name.partition(".")[0] != self._own_package]
+        return [
+            name
+            for name in names
+            if not _is_users(files[name]) and name.partition(".")[0] != self._own_package
+        ]

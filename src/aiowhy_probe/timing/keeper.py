@@ -138,7 +138,9 @@ class Keeper:
     def _look(self, waiting: dict[int, Waiter]) -> Activity | None:
         """What the threads that are not waiting here do, or None while they are settling."""
         activity, cpu_times = threads.look(waiting, self.bystanders)
-        if waiting != self.waiters or any(w.woken or (not w.is_loop and w.has_work()) for w in waiting.values()):
+        if waiting != self.waiters or any(
+            w.woken or (not w.is_loop and w.has_work()) for w in waiting.values()
+        ):
             return None
         if self._clock.always_flows:
             return activity
@@ -171,9 +173,7 @@ class Keeper:
             if waiter.is_loop and waiter.deadline > now and waiter.has_work():
                 waiter.deadline = now
         # Of those who are due, threads go first, so that a loop finds what they have for it.
-        thread, first = min(
-            waiting.items(), key=lambda entry: _turn_order(entry[1], now)
-        )
+        thread, first = min(waiting.items(), key=lambda entry: _turn_order(entry[1], now))
         if first.deadline > now:
             if activity is not Activity.PARKED or self._awaits_outside(waiting):
                 self._still_since = 0.0

@@ -43,4 +43,6 @@ def _rebind(replacements: Mapping[Any, Any]) -> None:
             continue
         variables = vars(module)
         if not by_id.keys().isdisjoint(map(id, list(variables.values()))):
-            variables.update({key: by_id[id(old)] for key, old in list(variables.items()) if id(old) in by_id})
+            variables.update(
+                {key: by_id[id(old)] for key, old in list(variables.items()) if id(old) in by_id}
+            )

@@ -126,7 +126,9 @@ class Run:
         """Block the calling thread, while the others go on."""
         if self.plan.clock == kinds.REAL:
             real_sleep(seconds)
-        elif self.is_virtual and len(self.thread_strands) == 1 and not self.surroundings.outside.has_children():
+        elif (
+            self.is_virtual and len(self.thread_strands) == 1 and not self.surroundings.outside.has_children()
+        ):
             self.clock.skip_to(self.clock.peek() + seconds)
         else:
             self.keeper.wait(Waiter(self.clock.peek() + seconds, rank))

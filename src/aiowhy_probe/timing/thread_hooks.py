@@ -63,7 +63,11 @@ def _hook_submit(patches: Patches, around: Surroundings) -> None:
 
     def submit(self: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         run = around.run
-        if run is not None and type(self).submit is ThreadPoolExecutor.submit and (parent := run.strand_here()):
+        if (
+            run is not None
+            and type(self).submit is ThreadPoolExecutor.submit
+            and (parent := run.strand_here())
+        ):
             site = survey.site_of_stack(sys._getframe(1)) if run.surveying else Site("")
             function = _as_job(run, parent.branch(plan.JOB), site, function)
         return stock_submit(self, function, *args, **kwargs)
