@@ -1,0 +1,16 @@
+"""The rules that find lost work, deadlocks and a blocked loop. See docs/rules.md."""
+
+from typing import TYPE_CHECKING
+
+from aiowhy.rules.finding import RULES, Evidence, Finding
+from aiowhy.rules.settings import Settings, known_rules, load_settings
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
+
+__all__ = ["RULES", "Evidence", "Finding", "Settings", "find", "known_rules", "load_settings"]
+
+
+def find(model: "Model", settings: Settings | None = None) -> list[Finding]:
+    """The findings that are not silenced, the gravest rule first. Without `settings`, the defaults hold."""
+    return []
