@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import psutil
 
@@ -15,8 +16,13 @@ import aiowhy_probe
 from aiowhy.errors import AiowhyError
 from aiowhy.launch.environment import probed_environment
 from aiowhy.search.runner import NetworkError
+from aiowhy.trace.files import DEFAULT_KEEP, write_trace
+from aiowhy_probe.framing import file_header
 from aiowhy_probe.timing import plan as endings
-from aiowhy_probe.timing.plan import Outcome, Plan
+from aiowhy_probe.timing.plan import Outcome, Plan, timing_setting
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
 
 # A run ends itself at its limit. This much later it is killed.
 GRACE = 5.0
@@ -34,15 +40,21 @@ class Desk:
         self._stopped = folder / "stopped"
         self._guard = {} if allow_network else {aiowhy_probe.GUARD: str(self._stopped)}
 
-    def environment(self, settings: Mapping[str, str], hash_seed: int = 0) -> dict[str, str]:
-        """Strings hash alike in every run, unless the user has chosen a seed."""
-        return {"PYTHONHASHSEED": str(hash_seed), **probed_environment({**settings, **self._guard})}
+    def settings(self, plan: Plan | None, hash_seed: int = 0) -> dict[str, str]:
+        """The variables for one run, or with no plan for a fork server. A hash seed of the user's is kept."""
+        timing = timing_setting(plan, self.outcome) if plan else json.dumps({"serve": os.getpid()})
+        seed = os.environ.get("PYTHONHASHSEED", "")
+        return {
+            aiowhy_probe.TIMING: timing,
+            "PYTHONHASHSEED": seed if seed.isdecimal() else str(hash_seed),
+            **self._guard,
+        }
 
     def run(self, plan: Plan, settings: Mapping[str, str] = {}, hash_seed: int = 0) -> Outcome:
         """Start the program afresh. What it prints is left in `output` and `errors`."""
-        environment = self.environment({**settings, **timing_setting(plan, self.outcome)}, hash_seed)
         with self.output.open("wb") as output, self.errors.open("wb") as errors:
-            process = start(self.command, environment, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": errors}
+            process = start(self.command, {**settings, **self.settings(plan, hash_seed)}, **streams)
         try:
             status: int | None = process.wait(plan.real_limit and plan.real_limit + GRACE)
         except subprocess.TimeoutExpired:
@@ -50,6 +62,15 @@ class Desk:
         finally:
             end(process)
         return self.collect(status, self.errors, self.output)
+
+    def record(
+        self, plan: Plan, trace: Path, settings: Mapping[str, str] = {}, hash_seed: int = 0
+    ) -> "tuple[Outcome, Model]":
+        from aiowhy.model import load_model
+
+        write_trace(trace, file_header(DEFAULT_KEEP))
+        outcome = self.run(plan, {**settings, aiowhy_probe.TRACE: str(trace)}, hash_seed)
+        return outcome, load_model(trace)
 
     def collect(self, status: int | None, *printed: Path) -> Outcome:
         """The outcome of the run that has just ended. A status of None means that it was killed."""
@@ -64,10 +85,6 @@ class Desk:
             outcome.ending, outcome.error = endings.EXITED, str(status)
             outcome.message = next(filter(None, map(_last_line, printed)), "")
         return outcome
-
-
-def timing_setting(plan: Plan, outcome: Path | None) -> dict[str, str]:
-    return {aiowhy_probe.TIMING: json.dumps({"plan": plan.as_json(), "outcome": outcome and str(outcome)})}
 
 
 def take_outcome(file: Path) -> Outcome:
@@ -88,8 +105,9 @@ def _last_line(file: Path) -> str:
 
 
 def start(
-    command: Sequence[str], environment: dict[str, str], **streams: object
+    command: Sequence[str], settings: Mapping[str, str], **streams: object
 ) -> "subprocess.Popen[bytes]":
+    environment = probed_environment(settings)
     try:
         return subprocess.Popen(command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
     except OSError as error:

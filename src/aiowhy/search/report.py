@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from aiowhy.analysis import words
 from aiowhy.errors import AiowhyError
-from aiowhy_probe.timing.plan import Site
+from aiowhy.search.problems import Problem
+from aiowhy_probe.timing.plan import SLEEP, Site
 
 if TYPE_CHECKING:
     from aiowhy.model import Model
@@ -48,24 +50,27 @@ class Delay:
 @dataclass(frozen=True)
 class Failure:
     token: str
-    # raised, exited, deadlocked, endless, or the rule of a finding
-    kind: str
-    # What went wrong: "AssertionError: 5 != 6 (line 24)"
-    problem: str
-    # Why: "fails if ...", or that it needs no delay.
+    problem: Problem
+    # "fails if ...", or that it needs no delay.
     explanation: str
-    site: Site | None
-    delays: list[Delay]
     # Whether it also failed on the stock loop and the real clock, with the same delays.
     confirmed: bool
-    # Whether it needs an asyncio.sleep to run long, which happens only if that sleep stands for I/O.
-    sleep_as_io: bool = False
+    delays: list[Delay] = field(default_factory=list)
     passing: "Model | None" = field(default=None, repr=False, compare=False)
     failing: "Model | None" = field(default=None, repr=False, compare=False)
 
     @property
     def message(self) -> str:
-        return f"{self.problem}; {self.explanation}"
+        return f"{self.problem.text}; {self.explanation}"
+
+    @property
+    def undisturbed(self) -> bool:
+        return self.passing is None
+
+    @property
+    def sleep_as_io(self) -> bool:
+        """Whether it needs an asyncio.sleep to run long, which happens only if that sleep stands for I/O."""
+        return any(delay.kind == SLEEP for delay in self.delays)
 
     def as_json(self) -> dict[str, Any]:
         delays = [
@@ -76,9 +81,9 @@ class Failure:
             "token": self.token,
             "message": self.message,
             "confirmed": self.confirmed,
-            "kind": self.kind,
-            **_place(self.site),
-            "undisturbed": not self.delays,
+            "kind": self.problem.kind,
+            **_place(self.problem.site),
+            "undisturbed": self.undisturbed,
             "sleep_as_io": self.sleep_as_io,
             "delays": delays,
         }
@@ -97,8 +102,44 @@ class Report:
     failure: Failure | None = None
     # A failure in virtual time that the real clock did not repeat. It is no verdict.
     unconfirmed: Failure | None = None
+    # The problem of a run that passed when its delays were tried again.
+    unrepeated: str = ""
     nothing_to_vary: bool = False
+    # Why the program cannot be explored, if it cannot.
+    gave_up: str = ""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def headline(self) -> str:
+        if self.failure:
+            return f"Failed in run {self.runs:,}: {self.failure.problem.text}"
+        if self.nothing_to_vary:
+            return "Nothing to vary: the run has no timer, thread, socket or child that a delay could move."
+        seen = f"{words.count(self.runs, 'run')}, with {words.count(self.orders, 'distinct order')} of steps"
+        return f"No failure in {seen}. That is no proof: other timings exist."
+
+    def details(self) -> list[str]:
+        """The sentences that follow the headline."""
+        failure, lines = self.failure, []
+        if failure:
+            lines.append(f"It {failure.explanation}.")
+            if failure.sleep_as_io:
+                lines.append(
+                    "Found with --sleep-as-io: this can happen only if that sleep stands in for I/O."
+                )
+            if failure.confirmed:
+                lines.append("Confirmed on the stock loop and the real clock.")
+            else:
+                lines.append("Not tried on the real clock, where the run takes longer than --timeout.")
+        elif doubted := self.unconfirmed:
+            lines.append(
+                f"Seen in virtual time only, not on the real clock: {doubted.message} ({doubted.token})."
+            )
+        return lines + self.notes
+
+    def __str__(self) -> str:
+        token = [f"Token: {self.failure.token}"] if self.failure else []
+        return "\n".join([self.headline, *self.details(), *token])
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -107,6 +148,7 @@ class Report:
             "failure": self.failure and self.failure.as_json(),
             "unconfirmed": self.unconfirmed and self.unconfirmed.as_json(),
             "nothing_to_vary": self.nothing_to_vary,
+            "gave_up": self.gave_up or None,
             "notes": self.notes,
             "seed": self.settings.seed,
             "max_delay": self.settings.max_delay,

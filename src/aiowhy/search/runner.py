@@ -24,8 +24,6 @@ class NetworkError(AiowhyError):
 class Runner(ABC):
     # How many runs go on at once.
     jobs = 1
-    # Whether each run starts from nothing, so that a run on the real clock tells how the program usually ends.
-    starts_afresh = False
 
     @abstractmethod
     def run(self, plan: Plan) -> Outcome:

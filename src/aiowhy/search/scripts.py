@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import aiowhy_probe
 from aiowhy.search import processes
 from aiowhy.search.processes import GRACE, Desk
 from aiowhy.search.runner import Runner
@@ -29,10 +28,9 @@ class ForkServer:
     """The supervisor's end of `aiowhy_probe.timing.fork_server`."""
 
     def __init__(self, desk: Desk) -> None:
-        environment = desk.environment({aiowhy_probe.TIMING: json.dumps({"serve": os.getpid()})})
         pipe = subprocess.PIPE
         self._process = processes.start(
-            desk.command, environment, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0
+            desk.command, desk.settings(None), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0
         )
         self.is_ready = self._reply(_START_LIMIT) == {"refused": False}
 
@@ -66,8 +64,6 @@ class ForkServer:
 
 
 class ScriptRunner(Runner):
-    starts_afresh = True
-
     def __init__(self, command: Sequence[str], folder: Path, jobs: int, allow_network: bool) -> None:
         self.jobs = jobs
         self._folder = folder
@@ -100,7 +96,7 @@ class ScriptRunner(Runner):
 
     def record(self, plan: Plan) -> "tuple[Outcome, Model]":
         self._recordings += 1
-        return processes.record(self._desks[0], plan, self._folder / f"{self._recordings}.aiowhy")
+        return self._desks[0].record(plan, self._folder / f"{self._recordings}.aiowhy")
 
     def run_each(self, plans: Sequence[Plan]) -> Generator[Outcome, None, None]:
         if self.jobs == 1:

@@ -1,7 +1,7 @@
 """Making a failing timing as simple as it can be, and then robust enough for the real clock."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from aiowhy.search.strategy import Delays
 from aiowhy.search.tokens import UNITS_PER_SECOND
@@ -53,6 +53,11 @@ class Shrinker:
                 if self._fails(rest):
                     return rest
         return None
+
+    def plainest(self, delays: Delays, keys: Iterable[int]) -> Delays:
+        """Move a single delay to the first of these places where it does the same harm."""
+        moved = ({key: delay} for key in keys for delay in delays.values())
+        return next(filter(self._fails, moved), delays)
 
     def with_margins(self, delays: Delays) -> Delays:
         """Move each delay to a round value that is short, yet well inside the window in which the run fails."""

@@ -16,14 +16,14 @@ from itertools import accumulate, pairwise
 from aiowhy.search.report import Settings
 from aiowhy.search.tokens import UNITS_PER_SECOND
 from aiowhy_probe.timing import plan
-from aiowhy_probe.timing.plan import Outcome, Place
+from aiowhy_probe.timing.plan import Outcome, Place, Plan
 
 Delays = dict[int, float]
 
 # What comes from outside the loop varies most in life, and a delay there is the easiest to understand.
-_DELIVERIES = frozenset({plan.JOB, plan.THREAD_CALL, plan.DATA, plan.CHILD_EXIT, plan.SLEEP})
+DELIVERIES = frozenset({plan.JOB, plan.THREAD_CALL, plan.DATA, plan.CHILD_EXIT, plan.SLEEP})
 _SHARES = {
-    **dict.fromkeys(_DELIVERIES, 5.0),
+    **dict.fromkeys(DELIVERIES, 5.0),
     plan.STEP: 3,
     plan.LOOP: 1.5,
     plan.JOB_START: 1,
@@ -36,6 +36,9 @@ _PAST_THE_LAST = 0.02
 _COUNTS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 8)
 _MOST_SCATTERED = 40
 _MOST_MAPS = 64
+_SMALL_MAP = 300
+_SURVEYS_PER_FIND = 36
+_THINNING = 11
 
 
 class Map:
@@ -47,7 +50,7 @@ class Map:
             if (place.kind != plan.SLEEP or settings.sleep_as_io) and place.key not in delays:
                 grouped[place.kind, place.site].append(place)
         self.groups = list(grouped.values())
-        self.deliveries = [place for group in self.groups if group[0].kind in _DELIVERIES for place in group]
+        self.deliveries = [place for group in self.groups if group[0].kind in DELIVERIES for place in group]
         self._weights = list(accumulate(_weights(self.groups)))
         self.moments = _merged([place.time for place in outcome.places] + outcome.deadlines)
         # A longer sleep ends later than it would have, so that is the moment to aim from.
@@ -97,30 +100,53 @@ def _merged(times: list[float]) -> list[float]:
 
 
 class Strategy:
-    """The same seed and the same outcomes give the same delays."""
+    """The same seed and the same outcomes give the same plans."""
 
-    def __init__(self, settings: Settings, undisturbed: Outcome) -> None:
+    def __init__(self, settings: Settings, usual: Plan, undisturbed: Outcome) -> None:
         self._settings = settings
+        self._usual = {**usual.as_json(), "lengthens_sleeps": settings.sleep_as_io}
         self._draw = random.Random(settings.seed)
-        self._first = Map({}, undisturbed, settings)
+        self._first = first = Map({}, undisturbed, settings)
         self._maps: list[Map] = []
         self._seen = _features(undisturbed)
         self._sweep = self._single_delays()
         self._drawn = 0
+        self._draws_at_random = undisturbed.drew_at_random
+        # A survey slows a run down, so surveys thin out once they stop showing anything new.
+        self._survey_cost = 1 + len(undisturbed.places) // _SMALL_MAP
+        self._surveys_left = _SURVEYS_PER_FIND
+        # A slow step shows only against a timer, the clock, or something outside the loop.
+        only_steps = all(group[0].kind in (plan.STEP, plan.LOOP) for group in first.groups)
+        is_timeless = only_steps and not undisturbed.deadlines and not undisturbed.read_clock
+        self._can_delay = bool(first.groups) and first.budget >= _SHORTEST and not is_timeless
+        self.has_choices = self._can_delay or self._draws_at_random
 
-    def learn(self, delays: Delays, outcome: Outcome) -> None:
-        features = _features(outcome)
-        if features <= self._seen:
+    def learn(self, told: Plan, outcome: Outcome) -> None:
+        if not told.survey or told.seed != self._settings.seed:
             return
-        reached_code = any(len(feature) == 2 for feature in features - self._seen)
-        self._seen |= features
-        found = Map(delays, outcome, self._settings)
+        news = _features(outcome) - self._seen
+        if not news:
+            return
+        self._seen |= news
+        self._surveys_left = _SURVEYS_PER_FIND
+        reached_code = any(len(feature) == 2 for feature in news)
+        found = Map(told.delays, outcome, self._settings)
         if found.groups and found.budget >= 10 * _SHORTEST:
             self._maps += [found] * (4 if reached_code else 1)
             del self._maps[:-_MOST_MAPS]
 
-    def next_delays(self) -> Delays:
+    def next_plan(self) -> Plan:
         self._drawn += 1
+        told = Plan(**self._usual)
+        told.delays = self._next_delays() if self._can_delay else {}
+        if self._draws_at_random and (self._drawn % 3 == 0 or not self._can_delay):
+            told.seed = self._draw.getrandbits(14)
+        elif self._drawn % (self._survey_cost * (1 if self._surveys_left > 0 else _THINNING)) == 0:
+            told.survey = True
+            self._surveys_left -= 1
+        return told
+
+    def _next_delays(self) -> Delays:
         if self._drawn % 3 == 1 and (swept := next(self._sweep, None)):
             return swept
         chance = self._draw.random()
@@ -136,7 +162,7 @@ class Strategy:
         places = self._draw.sample(first.deliveries, min(len(first.deliveries), _MOST_SCATTERED))
         aims = [(place, index) for place in places for index in first.reach(place, most)[:_MOST_SCATTERED]]
         self._draw.shuffle(aims)
-        steps = [group[0] for group in first.groups if group[0].kind not in _DELIVERIES]
+        steps = [group[0] for group in first.groups if group[0].kind not in DELIVERIES]
         yield from ({place.key: _rounded(most)} for place in places)
         yield from ({place.key: _rounded(first.past(place, index, most))} for place, index in aims)
         yield from ({place.key: _rounded(most)} for place in steps)

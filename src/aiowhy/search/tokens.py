@@ -12,7 +12,7 @@ VERSION = 1
 # Every delay is a whole number of these.
 UNITS_PER_SECOND = 10_000
 
-_REAL_CLOCK, _LENGTHENS_SLEEPS = 1, 2
+_REAL_CLOCK, _LENGTHENS_SLEEPS, _ENDLESS = 1, 2, 4
 _LONGEST_NUMBER = 2**64
 
 
@@ -20,14 +20,18 @@ class Token(NamedTuple):
     plan: Plan
     # A digest of how the run failed.
     failure: int
+    # Whether the run has to be stopped from outside.
+    endless: bool
 
 
 def digest(*parts: str) -> int:
     return zlib.crc32("\0".join(parts).encode(errors="replace")) & 0x7F
 
 
-def encode(plan: Plan, failure: int) -> str:
-    flags = _REAL_CLOCK * (plan.clock == REAL) + _LENGTHENS_SLEEPS * plan.lengthens_sleeps
+def encode(plan: Plan, failure: int, endless: bool) -> str:
+    flags = (
+        _REAL_CLOCK * (plan.clock == REAL) + _LENGTHENS_SLEEPS * plan.lengthens_sleeps + _ENDLESS * endless
+    )
     numbers = [flags, plan.seed or 0, failure]
     for key, seconds in sorted(plan.delays.items()):
         numbers += [key, round(seconds * UNITS_PER_SECOND)]
@@ -47,10 +51,11 @@ def decode(text: str) -> Token:
         delays = {key: units / UNITS_PER_SECOND for key, units in zip(rest[::2], rest[1::2], strict=True)}
     except ValueError:
         data = b""
-    if data[-2:] != _check(data[:-2]):
+    if not data or data[-2:] != _check(data[:-2]):
         raise AiowhyError(f"this token is cut short or mistyped: {text}")
     clock = REAL if flags & _REAL_CLOCK else VIRTUAL
-    return Token(Plan(delays, clock, seed, lengthens_sleeps=bool(flags & _LENGTHENS_SLEEPS)), failure)
+    plan = Plan(delays, clock, seed, lengthens_sleeps=bool(flags & _LENGTHENS_SLEEPS))
+    return Token(plan, failure, bool(flags & _ENDLESS))
 
 
 def _check(body: bytes) -> bytes:

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from aiowhy_probe.hooks.patching import drop_frames
-from aiowhy_probe.hooks.pauses import TASK_TYPES
+from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.sites import ASYNCIO, PROBE, USER, owners
 from aiowhy_probe.timing import plan, survey
 from aiowhy_probe.timing.patches import Patches

@@ -1,5 +1,6 @@
 """What a run is told, and what it tells back. Both travel as JSON."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ class Plan:
         return cls(**{**fields, "delays": dict(fields["delays"])})
 
 
+def timing_setting(plan: Plan, report_to: object = None) -> str:
+    """The value of AIOWHY_TIMING for one run. `report_to` is the path of a file for its outcome."""
+    return json.dumps({"plan": plan.as_json(), "outcome": report_to and str(report_to)})
+
+
 class Site(NamedTuple):
     """A line of the user's code, and the name of the task or thread that was there."""
 
@@ -98,7 +104,11 @@ class Outcome:
     # Whether real time had to pass, for something outside the process or a busy thread.
     waited: bool = False
     listening: bool = False
+    # From a survey: whether the program itself read the clock, and whether it used `random`.
+    read_clock: bool = False
+    drew_at_random: bool = False
     replaced_uvloop: bool = False
+    debugged: bool = False
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}

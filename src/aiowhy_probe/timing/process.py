@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 import aiowhy_probe
-from aiowhy_probe.timing import loop_hooks, plan
+from aiowhy_probe.timing import loop_hooks, plan, threads
 from aiowhy_probe.timing.control import Control
 from aiowhy_probe.timing.plan import Plan
 from aiowhy_probe.timing.run import Run
@@ -36,6 +36,9 @@ class Process:
         run, self._run = self._run, None
         if run is None:
             return
+        # Python leaves an uncaught exception here, and pytest that of a failed test.
+        if (error := getattr(sys, "last_value", None)) is not None:
+            run.note_error(error)
         if run.failed:
             # asyncio tells of an exception that nobody retrieved when its task is collected.
             gc.collect()
@@ -43,15 +46,13 @@ class Process:
             if not loop.is_closed():
                 run.signals.update(loop_hooks.pending_tasks(loop))
         outcome = self._control.finish(run)
+        outcome.debugged = threads.has_debugger()
         # A launcher that only imports asyncio leaves the report to the process that runs a loop.
         if self._report_to and (outcome.polls or outcome.ending != plan.PASSED):
             with suppress(OSError), open(self._report_to, "a") as file:
                 file.write(json.dumps(outcome.as_json()) + "\n")
 
     def report_at_exit(self) -> None:
-        error = getattr(sys, "last_value", None)
-        if self._run is not None and error is not None and "_pytest" not in sys.modules:
-            self._run.note_error(error)
         self.report()
         self._control.uninstall()
 

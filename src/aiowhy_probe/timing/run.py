@@ -58,6 +58,8 @@ class Run:
         self._end = end
         if plan.seed is not None:
             random.seed(plan.seed)
+        self._random_state = plan.survey and not plan.delays and random.getstate()
+        self.clock.notes_readers = bool(self._random_state)
 
     @property
     def keeper(self) -> Keeper:
@@ -134,12 +136,14 @@ class Run:
             self.keeper.wait(Waiter(self.clock.peek() + seconds, rank))
 
     def note_ending(self, task: Any) -> None:
-        """Note a task that did not return."""
+        """Note a task that did anything but return in peace."""
         if task.cancelled():
             self.signals.add(f"cancelled {survey.task_name(task)}")
         elif task._exception is not None:
             self.signals.add(f"failed {survey.task_name(task)} {type(task._exception).__name__}")
             self.failed.append(weakref.ref(task))
+        if task.cancelling() and not task.cancelled():
+            self.signals.add(f"outlived a cancel {survey.task_name(task)}")
 
     def note_error(self, error: BaseException) -> None:
         outcome = self.outcome
@@ -193,6 +197,8 @@ class Run:
         outcome.order, outcome.polls = self.order, self.polls
         outcome.duration = self.clock.peek() - self.started
         outcome.signals = frozenset(self.signals)
+        outcome.read_clock = self.clock.was_read
+        outcome.drew_at_random = bool(self._random_state) and self._random_state != random.getstate()
         outcome.waited = self.clock.flowed
         outcome.replaced_uvloop = self.surroundings.replaced_uvloop
         return outcome

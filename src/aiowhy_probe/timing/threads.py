@@ -108,6 +108,11 @@ def _is_parked(frame: FrameType | None) -> bool:
     return where == ("concurrent.futures.thread", "_worker")
 
 
+def has_debugger() -> bool:
+    """Whether a debugger has been started. pytest imports pdb in any case."""
+    return "pydevd" in sys.modules or ("bdb" in sys.modules and "_pytest" not in sys.modules)
+
+
 def is_debugger_waiting() -> bool:
     """Whether some thread is stopped at a breakpoint."""
     if "bdb" not in sys.modules and "pydevd" not in sys.modules:

@@ -4,6 +4,7 @@ import math
 import sys
 from time import monotonic as real_monotonic
 from time import thread_time
+from types import FrameType
 
 from aiowhy_probe import sites
 
@@ -18,8 +19,25 @@ _SPIN_CPU_SECONDS = 0.02
 _SPIN_REAL_SECONDS = 0.5
 
 
+def _is_programs_reading(frame: FrameType) -> bool:
+    while frame.f_back and (
+        sites.owners[frame.f_code.co_filename] == sites.PROBE or frame.f_code.co_name == "time"
+    ):
+        frame = frame.f_back
+    return sites.owners[frame.f_code.co_filename] != sites.ASYNCIO
+
+
 class VirtualClock:
-    __slots__ = ("_doubted_at", "_flowing_since", "always_flows", "base", "flowed", "readings")
+    __slots__ = (
+        "_doubted_at",
+        "_flowing_since",
+        "always_flows",
+        "base",
+        "flowed",
+        "notes_readers",
+        "readings",
+        "was_read",
+    )
 
     def __init__(self) -> None:
         self.base = real_monotonic()
@@ -29,12 +47,14 @@ class VirtualClock:
         self.always_flows = True
         self.flowed = False
         self.readings = 0
+        # Whether to find out if anyone but asyncio reads the clock, and the answer.
+        self.notes_readers = self.was_read = False
 
     def restart(self, always_flows: bool) -> float:
         """Begin a run, and return its start. Time never goes back, since the program may keep what it read."""
         self.base = self.peek()
         self.always_flows = always_flows
-        self.flowed = False
+        self.flowed = self.was_read = False
         if always_flows:
             self._flowing_since = real_monotonic()
         else:
@@ -59,6 +79,8 @@ class VirtualClock:
     def read(self) -> float:
         """The time, as the program reads it."""
         self.base += READING_COST
+        if self.notes_readers and _is_programs_reading(sys._getframe(1)):
+            self.notes_readers, self.was_read = False, True
         if self._flowing_since:
             return self.peek()
         self.readings += 1
@@ -67,8 +89,7 @@ class VirtualClock:
         return self.base
 
     def _flow_if_watched(self) -> None:
-        caller = sys._getframe(2).f_back
-        if caller and sites.owners[caller.f_code.co_filename] in (sites.PROBE, sites.ASYNCIO):
+        if not _is_programs_reading(sys._getframe(2)):
             self.readings -= 1
         elif self.readings == _READINGS_BEFORE_DOUBT:
             self._doubted_at = (thread_time(), real_monotonic())

@@ -1,0 +1,57 @@
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, program_argument
+from aiowhy.cli.repeating import network_option
+from aiowhy.cli.run import report
+from aiowhy.launch.program import command_for
+from aiowhy.launch.supervisor import exit_as, record_program
+from aiowhy.trace.files import create_trace
+
+# For a run that `explore` had to stop.
+_ENDLESS_SECONDS = 5.0
+
+
+@click.command("replay", context_settings=PROGRAM_SETTINGS)
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), metavar="TRACE", help="Where to keep the trace."
+)
+@click.option("-q", "--quiet", is_flag=True, help="Do not tell the story.")
+@click.option("--timeout", type=SECONDS, help="End the program after this much real time, and exit with 124.")
+@network_option
+@click.argument("token")
+@program_argument
+def command(
+    output: Path | None,
+    quiet: bool,
+    timeout: float | None,
+    allow_network: bool,
+    token: str,
+    program: tuple[str, ...],
+) -> None:
+    """Run PROGRAM once more under the timing that `explore` found, and record it.
+
+    Exits as the program did, or with 124 if it hangs. For a debugger: aiowhy replay TOKEN -m pdb app.py
+    """
+    from aiowhy.search import tokens
+    from aiowhy.search.processes import Desk
+    from aiowhy.search.replaying import remarks
+    from aiowhy.terminal.text import printable
+
+    told = tokens.decode(token)
+    words = command_for(program)
+    plan = replace(told.plan, real_limit=_ENDLESS_SECONDS if told.endless and timeout is None else None)
+    trace = create_trace(output)
+    with tempfile.TemporaryDirectory(prefix="aiowhy-") as folder:
+        desk = Desk(Path(folder), words, allow_network)
+        ended = record_program(words, trace, desk.settings(plan), timeout=timeout)
+        outcome = desk.collect(None if ended.timed_out else ended.status)
+    if not quiet:
+        report(trace, ended)
+    if not ended.signals:
+        for remark in remarks(told, outcome, trace):
+            click.echo(f"aiowhy: {printable(remark)}", err=True)
+    exit_as(ended)

@@ -1,0 +1,1 @@
+"""Lazy against eager task start: whether the program notices, and where."""

@@ -1,0 +1,112 @@
+"""Running a program both ways, often enough to tell a difference from what varies by itself."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import aiowhy_probe
+from aiowhy.comparison import verdict as verdicts
+from aiowhy.comparison.reason import Reason, eager_tasks
+from aiowhy.comparison.verdict import Observation, Verdict, quoted
+from aiowhy.errors import AiowhyError
+from aiowhy.launch.task_starts import require_eager_tasks
+from aiowhy.model import NONE, Model
+from aiowhy.search.problems import bad_ending, lost_work
+from aiowhy.search.processes import Desk
+from aiowhy_probe.timing.plan import ENDLESS, Plan
+
+# Each round is one run of each kind. A difference must last through all of them.
+FEWEST_ROUNDS, MOST_ROUNDS = 2, 4
+
+
+@dataclass
+class Comparison:
+    verdict: Verdict
+    lazy: Model
+    eager: Model
+    runs: int
+
+    @cached_property
+    def reason(self) -> Reason | None:
+        verdict = self.verdict
+        is_alike = verdict.word == verdicts.FAILS_BOTH and verdict.lazy_problem == verdict.eager_problem
+        return Reason(self.lazy, self.eager, verdict) if verdict.is_found and not is_alike else None
+
+    @property
+    def headline(self) -> str:
+        verdict = self.verdict
+        lazy, eager = (problem and problem.text for problem in (verdict.lazy_problem, verdict.eager_problem))
+        match verdict.word:
+            case verdicts.SAME:
+                return "Same: output, exit status and findings do not depend on how tasks start."
+            case verdicts.UNSTABLE:
+                return f"Unstable: the program varies by itself, so no difference can be told: {verdict.varying}."
+            case verdicts.FAILS_EAGER:
+                return f"Fails under eager start only: {eager}"
+            case verdicts.FAILS_LAZY:
+                return f"Fails under lazy start only: {lazy}"
+            case verdicts.FAILS_BOTH:
+                return f"Fails both ways: {lazy}" + ("" if lazy == eager else f"; under eager start, {eager}")
+        assert verdict.difference is not None
+        one, other = map(quoted, verdict.difference)
+        return f"The output differs: lazy start prints {one} where eager start prints {other}."
+
+    def details(self) -> list[str]:
+        reason = str(self.reason or "")
+        lines = [f"{reason[0].upper()}{reason[1:]}."] if reason else []
+        if not eager_tasks(self.eager):
+            lines.append(
+                "No task started eagerly: the program creates none, or asks for lazy start, as anyio does."
+            )
+        if eager_tasks(self.lazy):
+            lines.append(
+                "Tasks for which the program itself asks for eager start began eagerly in both runs."
+            )
+        return lines
+
+    @property
+    def steps(self) -> tuple[int, int]:
+        return self.reason.steps if self.reason else (NONE, NONE)
+
+    def as_json(self) -> dict[str, Any]:
+        verdict, task = self.verdict, self.reason.task if self.reason else NONE
+        site = self.eager.sites[self.eager.tasks.site[task] if task != NONE else 0]
+        return {
+            "verdict": verdict.word,
+            "message": self.headline,
+            "reason": str(self.reason or "") or None,
+            "file": site.file or None,
+            "line": site.line or None,
+            "lazy_problem": verdict.lazy_problem and verdict.lazy_problem.text,
+            "eager_problem": verdict.eager_problem and verdict.eager_problem.text,
+            "difference": verdict.difference and verdict.difference._asdict(),
+            "eager_tasks": len(eager_tasks(self.eager)),
+            "runs": self.runs,
+        }
+
+
+def compare(desk: Desk, folder: Path, clock: str, timeout: float) -> Comparison:
+    lazy: list[Observation] = []
+    eager: list[Observation] = []
+    for number in range(MOST_ROUNDS):
+        # Whatever Python leaves to chance is alike within a round, and differs between rounds.
+        plan = Plan(clock=clock, seed=number, set_order=number, keep_uvloop=True, real_limit=timeout)
+        for mode, runs in (("lazy", lazy), ("eager", eager)):
+            runs.append(_observe(desk, plan, folder / f"{mode}-{number}.aiowhy", mode))
+        verdict = verdicts.judge(lazy, eager)
+        timed_out = any(run.ending and run.ending.kind == ENDLESS for run in lazy + eager)
+        if len(lazy) >= FEWEST_ROUNDS and (timed_out or verdict.word in (verdicts.SAME, verdicts.FAILS_BOTH)):
+            break
+    return Comparison(verdict, lazy[0].model, eager[0].model, len(lazy) + len(eager))
+
+
+def _observe(desk: Desk, plan: Plan, trace: Path, mode: str) -> Observation:
+    outcome, model = desk.record(plan, trace, {aiowhy_probe.TASKS: mode}, hash_seed=plan.set_order or 0)
+    ending = bad_ending(outcome)
+    for process in model.processes:
+        require_eager_tasks(process.python)
+    if not len(model.steps) and not ending:
+        raise AiowhyError("no asyncio event loop ran under aiowhy's control, so there is nothing to compare")
+    lines = verdicts.lines_of(desk.output.read_bytes(), desk.errors.read_bytes())
+    return Observation(ending, lost_work(model), lines, model)

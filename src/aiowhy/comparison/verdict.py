@@ -1,0 +1,113 @@
+"""What a user could observe of each run, and what that adds up to."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import TYPE_CHECKING, NamedTuple
+
+from aiowhy.search.problems import Problem
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
+
+SAME, OUTPUT_DIFFERS, UNSTABLE = "same", "output-differs", "unstable"
+FAILS_EAGER, FAILS_LAZY, FAILS_BOTH = "fails-eager", "fails-lazy", "fails-both"
+
+# An eager step runs on its creator's stack, so the frames of one and the same exception differ.
+_FRAMES = re.compile(r'^([ |+]*)  File ".*", line \d+.*\n(?:\1    .*\n)*', re.MULTILINE)
+# Times, addresses and ids, with the padding that lines them up.
+_NUMBERS = re.compile(r" *(?:\b(?:0x)?[0-9a-f-]*\d[0-9a-f.-]*\b|\d+)")
+
+
+@dataclass(frozen=True)
+class Observation:
+    ending: Problem | None
+    findings: list[Problem]
+    # Of stdout, then of stderr.
+    lines: list[str]
+    model: "Model" = field(repr=False)
+
+
+def lines_of(*streams: bytes) -> list[str]:
+    texts = (stream.decode(errors="backslashreplace").replace("\r\n", "\n") for stream in streams)
+    return [line for text in texts for line in _FRAMES.sub("", text).splitlines(keepends=True)]
+
+
+class Difference(NamedTuple):
+    """The first printed lines that do not agree. None stands for the end of the output."""
+
+    lazy: str | None
+    eager: str | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    word: str
+    lazy_problem: Problem | None = None
+    eager_problem: Problem | None = None
+    difference: Difference | None = None
+    # For `unstable`: what varied between runs of one kind.
+    varying: str = ""
+
+    @property
+    def is_found(self) -> bool:
+        return self.word not in (SAME, UNSTABLE)
+
+
+def judge(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Verdict:
+    lazy_problems, eager_problems = _problems(lazy, eager), _problems(eager, lazy)
+    for name, problems in (("lazy", lazy_problems), ("eager", eager_problems)):
+        if any(problems) and not all(problems):
+            text = next(filter(None, problems)).text
+            return Verdict(UNSTABLE, varying=f"only some runs with {name} start fail: {text}")
+    difference = _steady_difference(lazy, eager)
+    if lazy_problems[0] or eager_problems[0]:
+        word = FAILS_LAZY if not eager_problems[0] else FAILS_BOTH if lazy_problems[0] else FAILS_EAGER
+        return Verdict(word, lazy_problems[0], eager_problems[0], difference)
+    if difference:
+        return Verdict(OUTPUT_DIFFERS, difference=difference)
+    for name, runs in (("lazy", lazy), ("eager", eager)):
+        for run in runs[1:]:
+            if varied := _first_difference(runs[0].lines, run.lines):
+                one, other = map(quoted, varied)
+                return Verdict(
+                    UNSTABLE, varying=f"one run with {name} start printed {one}, and another {other}"
+                )
+    return Verdict(SAME)
+
+
+def quoted(line: str | None) -> str:
+    text = (line or "").rstrip("\n")
+    return "nothing more" if line is None else f'"{text if len(text) <= 120 else text[:119] + "…"}"'
+
+
+def _problems(runs: Sequence[Observation], others: Sequence[Observation]) -> list[Problem | None]:
+    """A finding that both kinds of start have is no matter for this comparison."""
+    shared = {finding for run in others for finding in run.findings}
+    return [run.ending or next((f for f in run.findings if f not in shared), None) for run in runs]
+
+
+def _first_difference(lines: list[str], others: list[str]) -> Difference | None:
+    return next((Difference(*pair) for pair in zip_longest(lines, others) if pair[0] != pair[1]), None)
+
+
+def _steady_difference(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Difference | None:
+    """The first place where all lazy runs print one thing and all eager runs another.
+
+    A line whose numbers vary by themselves, as a time stamp does, is compared without its numbers.
+    """
+    count = len(lazy)
+    for row in zip_longest(*(run.lines for run in (*lazy, *eager))):
+        if len(set(row)) == 1:
+            continue
+        for view in (row, [line and _NUMBERS.sub("#", line) for line in row]):
+            if len(set(view[:count])) == len(set(view[count:])) == 1:
+                if view[0] != view[-1]:
+                    return Difference(row[0], row[-1])
+                break
+        else:
+            # Once lines come in varying order or number, later ones can agree or differ by chance.
+            if any(len({len(run.lines) for run in runs}) > 1 for runs in (lazy, eager)):
+                return None
+    return None

@@ -1,0 +1,68 @@
+"""A failing timing, in words."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from aiowhy.analysis import words
+from aiowhy.search.problems import Problem, place_of
+from aiowhy.search.report import Delay
+from aiowhy.search.strategy import DELIVERIES
+from aiowhy_probe.timing import plan as kinds
+from aiowhy_probe.timing.plan import Outcome, Place, Plan
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
+
+_PHRASES = {
+    kinds.STEP: "the step of {actor}{after} takes {seconds} longer",
+    kinds.LOOP: "the loop is held up for {seconds} after the step of {actor}{after}",
+    kinds.JOB_START: "the thread job{at} starts {seconds} later",
+    kinds.JOB: "the thread job{at} takes {seconds} longer",
+    kinds.THREAD_WAIT: "the blocking wait{at} takes {seconds} longer",
+    kinds.THREAD_CALL: "a thread's result{at} arrives {seconds} later",
+    kinds.DATA: "data for {actor}{at} arrives {seconds} later",
+    kinds.CHILD_EXIT: "the child process{at} ends {seconds} later",
+    kinds.SLEEP: "the sleep{at} takes {seconds} longer, as I/O could",
+}
+_MOST_ALTERNATIVES = 12
+
+
+def plainer_places(first: Outcome, plan: Plan, key: int) -> Iterator[int]:
+    """Places that would be easier to tell of than this one: a late delivery, or else a step of the user's."""
+
+    def obscurity(place: Place) -> int:
+        return 2 * (place.kind not in DELIVERIES) + (place.kind == kinds.LOOP or not place.site.line)
+
+    here = next((place for place in first.places if place.key == key), None)
+    if here is not None:
+        allowed = (place for place in first.places if plan.lengthens_sleeps or place.kind != kinds.SLEEP)
+        plainer = [place for place in allowed if obscurity(place) < obscurity(here)]
+        plainer.sort(key=lambda place: abs(place.time - here.time))
+        yield from (place.key for place in sorted(plainer[:_MOST_ALTERNATIVES], key=obscurity))
+
+
+def describe_delays(plan: Plan, surveyed: Outcome, problem: Problem) -> list[Delay]:
+    """The plan's delays, in the order in which the run came to them."""
+    places = {place.key: place for place in surveyed.places if place.key in plan.delays}
+    files = {site.file for site in [problem.site, *(p.site for p in places.values())] if site and site.line}
+    delays = []
+    for key, kind, _, site in places.values():
+        where = site.line and (f"line {site.line}" if len(files) == 1 else place_of(site))
+        description = _PHRASES[kind].format(
+            actor=f"`{site.actor.rpartition('<locals>.')[2]}`" if site.actor else "a library",
+            at=f" at {where}" if where else "",
+            after=f" from {where}" if where else "",
+            seconds=words.setting(plan.delays[key]),
+        )
+        delays.append(Delay(kind, plan.delays[key], site, description))
+    return delays
+
+
+def explain(delays: list[Delay], seed: int | None, passing: "Model", failing: "Model") -> str:
+    from aiowhy.analysis.divergence import Divergence
+
+    conditions = [delay.description for delay in delays]
+    if seed is not None:
+        conditions.insert(0, f"`random` draws as it does from seed {seed}")
+    change = Divergence(passing, failing).describe()
+    return f"fails if {words.listed(conditions, most=5)}" + (change and f": {change}")

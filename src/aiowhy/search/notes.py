@@ -1,0 +1,32 @@
+"""What a search says beside its verdict."""
+
+from aiowhy.search.problems import place_of
+from aiowhy.search.report import Report
+from aiowhy_probe.timing.plan import SLEEP, Outcome
+
+NO_LOOP = "no asyncio event loop ran under aiowhy's control, so there is nothing to explore"
+REAL_CLOCK = (
+    "The program fails in virtual time and passes on the real clock, so every run used the real clock."
+)
+SHARED = (
+    "A run failed beside others and passed alone, so runs may share a port or a file. "
+    "The rest ran one at a time."
+)
+
+
+def about(first: Outcome, report: Report) -> list[str]:
+    notes = []
+    if first.replaced_uvloop:
+        notes.append("The program asks for uvloop. It was explored on asyncio's own loop.")
+    if report.failure:
+        return notes
+    if report.unrepeated:
+        notes.append(f"A run failed, but not again with the same delays: {report.unrepeated}.")
+    sleeps = [place.site for place in first.places if place.kind == SLEEP]
+    if sleeps and not report.settings.sleep_as_io:
+        place = next(filter(None, map(place_of, sleeps)), "")
+        notes.append(
+            f"If an asyncio.sleep{place and f', such as the one at {place},'} stands in for I/O, "
+            "try --sleep-as-io: it lets single sleeps run long."
+        )
+    return notes

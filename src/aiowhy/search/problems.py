@@ -1,0 +1,119 @@
+"""Whether a run went wrong, and how."""
+
+import os
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from aiowhy.search import tokens
+from aiowhy_probe.timing import plan as endings
+from aiowhy_probe.timing.plan import Outcome, Plan, Site
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
+
+# A delay blocks the loop by design, and how tasks start is no matter of timing.
+_NOT_LOST_WORK = frozenset({"blocked-loop", "eager-ignored"})
+_HANGS = (endings.DEADLOCKED, endings.ENDLESS)
+
+
+@dataclass(frozen=True)
+class Problem:
+    # How the run ended, or the rule of a finding.
+    kind: str
+    # The exception's type, or the exit status.
+    error: str = ""
+    site: Site | None = None
+    text: str = field(default="", compare=False)
+
+    @property
+    def is_hang(self) -> bool:
+        return self.kind in _HANGS
+
+    @property
+    def is_finding(self) -> bool:
+        return self.kind not in (endings.RAISED, endings.EXITED, *_HANGS)
+
+    def is_like(self, other: "Problem | None") -> bool:
+        """On the real clock a deadlock may only show as a run that never ends, at whatever line."""
+        return other is not None and (self == other or (self.is_hang and other.is_hang))
+
+    @property
+    def digest(self) -> int:
+        return tokens.digest("hang" if self.is_hang else self.kind, self.error)
+
+
+def place_of(site: Site | None) -> str:
+    """As in `app.py:12`, or empty."""
+    return f"{os.path.basename(site.file)}:{site.line}" if site and site.line else ""
+
+
+def bad_ending(outcome: Outcome) -> Problem | None:
+    place = place_of(outcome.site)
+    match outcome.ending:
+        case endings.RAISED:
+            text = ": ".join(filter(None, [outcome.error, outcome.message])) + (place and f" ({place})")
+        case endings.EXITED:
+            text = _exit_text(int(outcome.error)) + (outcome.message and f": {outcome.message}")
+        case endings.DEADLOCKED:
+            waits = (
+                f"`{outcome.site.actor}` waits at {place}" if outcome.site and place else "every task waits"
+            )
+            waker = "only a client from outside" if outcome.listening else "nothing"
+            text = f"deadlock: {waits}, and {waker} can wake it"
+        case endings.ENDLESS:
+            text = "the run did not end, and was stopped" + (place and f" at {place}")
+        case _:
+            return None
+    return Problem(outcome.ending, outcome.error, outcome.site, text)
+
+
+def _exit_text(status: int) -> str:
+    names = [known.name for known in signal.Signals if known == -status]
+    return f"killed by {names[0]}" if names else f"exit status {status}"
+
+
+def lost_work(model: "Model") -> list[Problem]:
+    from aiowhy import rules
+
+    problems = []
+    for finding in rules.find(model):
+        if finding.rule not in _NOT_LOST_WORK:
+            site = Site("", finding.file or "", finding.line or 0)
+            place = place_of(site)
+            text = f"{finding.rule}{place and f' at {place}'}: {finding.message.rstrip('.')}"
+            problems.append(Problem(finding.rule, "", site, text))
+    return problems
+
+
+class Judge:
+    """Findings need a recording, so a run is recorded only when its hints of lost work are new."""
+
+    def __init__(
+        self, usual: Plan, usual_outcome: Outcome, record: Callable[[Plan], "tuple[Outcome, Model]"]
+    ) -> None:
+        self._usual = usual
+        self._usual_signals = usual_outcome.signals
+        self._record = record
+        self._usual_findings: list[Problem] | None = None
+        self._by_signals: dict[frozenset[str], Problem | None] = {frozenset(): None}
+
+    def is_suspect(self, outcome: Outcome) -> bool:
+        """Whether `problem_of` may find something. This starts no run."""
+        news = outcome.signals - self._usual_signals
+        return outcome.ending != endings.PASSED or self._by_signals.get(news, True) is not None
+
+    def problem_of(self, plan: Plan, outcome: Outcome) -> Problem | None:
+        if outcome.ending != endings.PASSED:
+            return bad_ending(outcome)
+        news = outcome.signals - self._usual_signals
+        if news not in self._by_signals:
+            self._by_signals[news] = self.gained_finding(self._record(plan)[1])
+        return self._by_signals[news]
+
+    def gained_finding(self, model: "Model") -> Problem | None:
+        found = lost_work(model)
+        if found and self._usual_findings is None:
+            self._usual_findings = lost_work(self._record(self._usual)[1])
+        return next((problem for problem in found if problem not in (self._usual_findings or ())), None)
