@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from aiowhy.errors import AiowhyError
 from aiowhy.trace.files import DEFAULT_KEEP, find_trace, write_trace
-from aiowhy_probe import format
-from aiowhy_probe.trace_file import file_header
+from aiowhy_probe.framing import file_header, whole_file
 
 if TYPE_CHECKING:
     from aiowhy.model import Model
@@ -109,8 +108,7 @@ class LiveRecording(Recording):
         from aiowhy_probe import recorder
 
         recorder.detach(self._writer)
-        size = format.FILE_HEADER.size + sum(map(len, self._segments))
-        self._data = b"".join([file_header(max(size, DEFAULT_KEEP), size, announced=True), *self._segments])
+        self._data = whole_file(self._segments)
         self._segments.clear()
         if self._path is not None:
             self.save(self._path)

@@ -13,6 +13,9 @@ SETTINGS = (TRACE, NO_OUTPUT, OWN, TASKS, TIMING, GUARD)
 
 _settings = {name: os.environ[name] for name in SETTINGS if name in os.environ}
 
+# A process with another id has been forked from this one.
+STARTED_AS = os.getpid()
+
 # The byte of a trace's header that says the probe reached some process.
 ANNOUNCED_OFFSET = 10
 

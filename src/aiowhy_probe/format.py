@@ -1,23 +1,6 @@
-"""The trace format, shared by the probe that writes it and the reader. See docs/trace-format.md."""
-
-import struct
+"""The tables of a trace, shared by the probe that writes it and the reader. See docs/trace-format.md."""
 
 VERSION = 1
-
-FILE_MAGIC = b"\x89aiowhy\n"
-# magic, version, announced, bytes to keep, where the next segment goes, where the file's data ends
-FILE_HEADER = struct.Struct("<8sH?5xQQQ")
-
-SEGMENT_MAGIC = b"\xa7why\xe5seg"
-# magic, checksum of all that follows it
-SEGMENT_SEAL = struct.Struct("<8sI")
-# writer, its count of earlier segments, stored size, unpacked size
-SEGMENT_HEADER = struct.Struct("<QQII")
-NOTES_SIZE = struct.Struct("<I")
-# Rows are turned into byte planes a block at a time, so that a block stays in the processor's cache.
-BLOCK_ROWS = 4096
-# The writer id of `aiowhy run` itself. Recorded processes draw random ones.
-SUPERVISOR = 0
 
 _STEP = "step:q actor:q cause:q since:d start:d end:d site:I state:I loop:I source:I"
 # A `time` of 0 marks a task that is older than the hooks.

@@ -6,23 +6,33 @@ import sys
 from _thread import RLock
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from time import monotonic
 
+import aiowhy_probe
 from aiowhy_probe import clock, hooks, journal, lanes, sampler, sites, ticker
-from aiowhy_probe.hooks import patching, steps, watches
+from aiowhy_probe.hooks import patching, steps, watches, workers
+from aiowhy_probe.segments import Notes, Tables
 from aiowhy_probe.trace_file import TraceFile
 from aiowhy_probe.writer import Writer
 
-_FLUSH_TICKS = 10
+# A crash loses at most this many seconds.
+_LONGEST_WAIT = 0.25
+# A busy program is flushed sooner, about whenever it has this much to write, so that its journal stays small.
+_FLUSH_BYTES = 1 << 17
+_FLUSHES_PER_RING = 16
+# About how much smaller rows are in the file than in the journal, at least.
+_PACKING = 4
+# A flush of this many bytes of rows has fallen behind, as a thread does that seldom gets the GIL.
+_BEHIND = 1 << 23
 
 _writers: list[Writer] = []
 _lock = RLock()
 _holds = 0
-_ticks = 0
+_wait = ticker.PERIOD
+_last_flush = 0.0
 _last_tick = 0.0
 _flushing = False
 _watching_process = False
-_forked = False
 
 
 def record_process(path: str, keep_text: bool = True, own: Iterable[str] = ()) -> None:
@@ -31,8 +41,7 @@ def record_process(path: str, keep_text: bool = True, own: Iterable[str] = ()) -
     sites.own_packages.update(filter(None, own))
     # The program must run even when its trace has been moved, or belongs to another user.
     with suppress(OSError):
-        file = TraceFile(path)
-        attach(Writer(file.append, file))
+        attach(Writer(TraceFile(path)))
 
 
 def hold() -> None:
@@ -43,7 +52,7 @@ def hold() -> None:
         if _holds == 1:
             _watch_process()
             patching.on_fault = _stop_for_fault
-            hooks.install(on_loop=_start_ticker, on_backlog=flush, on_exit=_before_abrupt_exit)
+            hooks.install(on_loop=_on_loop, on_backlog=flush, on_exit=_before_abrupt_exit)
 
 
 def release() -> None:
@@ -63,7 +72,7 @@ def attach(writer: Writer) -> None:
         _writers.append(writer)
         hooks.join_running_loop()
         if writer.file is None:
-            _write_keyframe(writer)
+            writer.write_keyframe(clock.now(), watches.keyframe())
 
 
 def detach(writer: Writer) -> None:
@@ -73,6 +82,11 @@ def detach(writer: Writer) -> None:
             with suppress(ValueError):
                 _writers.remove(writer)
     release()
+
+
+def close_all() -> None:
+    """Mark every record as whole, for a process that is about to end."""
+    flush(closing=_writers)
 
 
 def flush(closing: Iterable[Writer] = ()) -> None:
@@ -85,7 +99,11 @@ def flush(closing: Iterable[Writer] = ()) -> None:
         _flushing = True
         try:
             _flush(list(closing))
-        except Exception as error:
+        except BaseException as error:
+            for writer in _writers:
+                writer.note_loss()
+            if not isinstance(error, Exception):
+                raise
             patching.fault(error)
         finally:
             _flushing = False
@@ -97,43 +115,92 @@ def _flush(closing: list[Writer]) -> None:
         watches.note_names()
     lanes.note_open_steps(time)
     tables = {name: taken for name, table in journal.tables.items() if (taken := table.take())[0]}
+    size = sum(len(rows) for rows, _ in tables.values())
+    # A process that only imports asyncio leaves nothing in the trace.
+    writers = [writer for writer in _writers if lanes.any_ran or not writer.file]
+    # Straight after the rows, so that it holds just the tasks which later rows can lean on.
+    keyframe = watches.keyframe() if any(each.wants_keyframe(size // _PACKING) for each in writers) else None
     notes = journal.take_notes()
-    for writer in list(_writers):
-        ending: list[dict[str, Any]] = [{"kind": "end"}] if writer in closing else []
-        # A process that only imports asyncio leaves nothing in the trace.
-        if not (tables or notes or ending) or (writer.file and not lanes.any_ran):
-            continue
+    if size > _BEHIND and steps.after_step is None:
+        steps.after_step = _let_flush_finish
+    goes_on = "steps" in tables or "loops" in tables
+    for writer in writers:
         try:
-            if writer.wants_keyframe():
-                _write_keyframe(writer)
-            writer.write(time, notes + ending, tables)
-        except OSError:
+            _write(
+                writer,
+                time,
+                notes,
+                tables,
+                keyframe,
+                ended=writer in closing or (writer.ended and not goes_on),
+            )
+        except OSError as error:
+            if id(error) == patching.raised_by_signal:
+                raise
             # The disk is full, or the file is gone. The record has no end, so it reads as incomplete.
             _writers.remove(writer)
             if not _writers:
                 _switch_off()
 
 
-def _write_keyframe(writer: Writer) -> None:
-    writer.write_keyframe(clock.now(), watches.keyframe())
+def _write(
+    writer: Writer, time: float, notes: Notes, tables: Tables, keyframe: Tables | None, ended: bool
+) -> None:
+    if not writer.has_written:
+        writer.write_keyframe(time, keyframe or {})
+        keyframe = None
+    if tables or notes or ended != writer.ended:
+        _pace(writer, writer.write(time, notes, tables, ended))
+    elif writer.file:
+        writer.file.refresh()
+    if writer.file and (keyframe or writer.wants_keyframe()):
+        writer.write_keyframe(time, keyframe or watches.keyframe())
+
+
+def _let_flush_finish() -> None:
+    """Hold the loop back between two steps, so that the journal cannot grow faster than it is written."""
+    steps.after_step = None
+    if _lock.acquire(timeout=_LONGEST_WAIT):
+        _lock.release()
+
+
+def _pace(writer: Writer, size: int) -> None:
+    global _wait
+    aim = min(_FLUSH_BYTES, writer.file.keep // _FLUSHES_PER_RING) if writer.file else _FLUSH_BYTES
+    _wait = max(min(_wait * aim / size, _wait * 2, _LONGEST_WAIT), ticker.PERIOD)
+
+
+def _on_loop() -> None:
+    # The trace must know that this process is at work, even if it is killed the next moment.
+    if any(writer.ended or not writer.has_written for writer in _writers):
+        flush()
+        workers.watch_results(_settle)
+    _start_ticker()
+
+
+def _settle() -> None:
+    if not lanes.running:
+        close_all()
 
 
 def _start_ticker() -> None:
     global _last_tick
     steps.after_step = None
-    _last_tick = clock.now()
-    ticker.start(_tick)
+    # Recording may have stopped since this was asked for.
+    if patching.undo:
+        _last_tick = clock.now()
+        ticker.start(_tick)
 
 
 def _tick() -> None:
-    global _ticks, _last_tick
+    global _last_flush, _last_tick
     try:
         previous, _last_tick = _last_tick, clock.now()
         sampler.sample(previous, _last_tick)
-        _ticks += 1
+        now = monotonic()
         # Never wait for the lock: its holder may be waiting for this thread to end.
-        if _ticks >= _FLUSH_TICKS and _lock.acquire(blocking=False):
-            _ticks = 0
+        if now - _last_flush >= _wait and _lock.acquire(blocking=False):
+            _last_flush = now
             try:
                 flush()
             finally:
@@ -176,14 +243,15 @@ def _watch_process() -> None:
 
 def _at_exit() -> None:
     ticker.stop()
-    flush(closing=_writers)
+    close_all()
     _writers.clear()
     _switch_off()
 
 
 def _before_abrupt_exit(orderly: bool) -> None:
     """The process may be about to end without running `atexit`, as the workers of multiprocessing do."""
-    flush(closing=_writers if orderly or (_forked and not lanes.running) else ())
+    is_idle_fork = os.getpid() != aiowhy_probe.STARTED_AS and not lanes.running
+    flush(closing=_writers if orderly or is_idle_fork else ())
 
 
 def _before_fork() -> None:
@@ -196,14 +264,14 @@ def _before_fork() -> None:
 
 def _in_parent() -> None:
     _lock.release()
-    if steps.after_step and sys.version_info < (3, 12):
+    if steps.after_step is _start_ticker and sys.version_info < (3, 12):
         _start_ticker()
 
 
 def _in_child() -> None:
-    global _lock, _forked
+    global _lock, _flushing
     _lock = RLock()
-    _forked = True
+    _flushing = False
     steps.after_step = None
     lanes.any_ran = False
     lanes.forget_running()

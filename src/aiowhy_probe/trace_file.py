@@ -1,16 +1,20 @@
 """Adding segments to a trace file that several processes share.
 
 The file is a ring: when it has reached the size to keep, writing goes on over its oldest segments.
+Each system call gives up the GIL, which a busy program is slow to give back, so there are few of them.
 """
 
 import os
 import sys
-from os import close, fstat, lseek, read, write
+from contextlib import suppress
+from errno import EIO
+from os import close, fstat
 
-from aiowhy_probe import format
+from aiowhy_probe import framing
 
 if sys.platform == "win32":
     import msvcrt
+    from os import lseek, read, write
 
     # Windows locks keep readers out too, so the lock is on a byte past any data.
     _LOCK_BYTE = 2**62
@@ -22,8 +26,17 @@ if sys.platform == "win32":
     def _open(path: str) -> int:
         return os.open(path, os.O_RDWR | os.O_BINARY)
 
+    def pread(descriptor: int, size: int, offset: int) -> bytes:
+        lseek(descriptor, offset, os.SEEK_SET)
+        return read(descriptor, size)
+
+    def pwrite(descriptor: int, data: bytes, offset: int) -> int:
+        lseek(descriptor, offset, os.SEEK_SET)
+        return write(descriptor, data)
+
 else:
     import fcntl
+    from os import pread, pwrite
 
     # Far from the numbers that the program's own files get, and under the lowest usual limit.
     _FIRST_DESCRIPTOR = 200
@@ -34,13 +47,12 @@ else:
     def _open(path: str) -> int:
         low = os.open(path, os.O_RDWR)
         try:
-            return fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
-        finally:
-            close(low)
-
-
-def file_header(keep: int, cursor: int = format.FILE_HEADER.size, announced: bool = False) -> bytes:
-    return format.FILE_HEADER.pack(format.FILE_MAGIC, format.VERSION, announced, keep, cursor, cursor)
+            high = fcntl.fcntl(low, fcntl.F_DUPFD_CLOEXEC, _FIRST_DESCRIPTOR)
+        except OSError:
+            # The process may have fewer descriptors than that.
+            return low
+        close(low)
+        return high
 
 
 class TraceFile:
@@ -49,43 +61,70 @@ class TraceFile:
         self._descriptor = _open(path)
         self._identity = fstat(self._descriptor)
         self.keep = 0
-        # How far all writers together have moved the cursor, as far as this one has seen.
-        self.travelled = 0
-        self._cursor = format.FILE_HEADER.size
+        # The bytes that all writers together have added outside keyframes, as far as this one has seen.
+        self.progress = 0
+        self.refresh()
 
-    def append(self, segment: bytes) -> None:
-        if not self._still_ours():
-            self._descriptor = _open(self._path)
-            if not self._still_ours():
-                self.close()
-                raise FileNotFoundError(f"{self._path} has been replaced")
+    def refresh(self) -> None:
+        """See how far the other writers have got. It takes no lock, so a torn header is passed over."""
+        self._reopen_if_closed()
+        if ring := self._read_ring():
+            self.keep, _, _, self.progress, _ = ring
+
+    def append(self, segments: list[bytes], is_keyframe: bool = False) -> None:
+        self._reopen_if_closed()
         _lock(self._descriptor, True)
         try:
-            self._append_locked(segment)
+            self._append_locked(segments, is_keyframe)
+        except OSError as error:
+            # A byte that is there already can be written even on a full disk.
+            with suppress(OSError):
+                self._write(framing.FAILURE_OFFSET, bytes([min(error.errno or EIO, 255)]))
+            raise
         finally:
             _lock(self._descriptor, False)
 
-    def _append_locked(self, segment: bytes) -> None:
-        lseek(self._descriptor, 0, os.SEEK_SET)
-        header = read(self._descriptor, format.FILE_HEADER.size)
-        magic, version, announced, self.keep, cursor, end = format.FILE_HEADER.unpack(header)
-        if cursor + len(segment) > self.keep:
-            cursor = format.FILE_HEADER.size
-        self._write(cursor, segment)
-        cursor += len(segment)
-        self._write(
-            0, format.FILE_HEADER.pack(magic, version, announced, self.keep, cursor, max(end, cursor))
-        )
-        self.travelled += (cursor - self._cursor) % self.keep
-        self._cursor = cursor
+    def _append_locked(self, segments: list[bytes], is_keyframe: bool) -> None:
+        ring = self._read_ring()
+        if ring is None:
+            raise FileNotFoundError(f"{self._path} is no longer a trace")
+        self.keep, cursor, end, self.progress, laps = ring
+        start, run = cursor, list[bytes]()
+        for segment in segments:
+            if framing.FILE_HEADER_SIZE + len(segment) > self.keep:
+                # It can never fit. The gap in its writer's sequence tells the reader.
+                continue
+            if cursor + len(segment) > self.keep:
+                self._write(start, b"".join(run))
+                run.clear()
+                end, laps = cursor, laps + 1
+                start = cursor = framing.FILE_HEADER_SIZE
+            run.append(segment)
+            cursor += len(segment)
+            self.progress += 0 if is_keyframe else len(segment)
+        self._write(start, b"".join(run))
+        fields = framing.RING.pack(self.keep, cursor, max(end, cursor), self.progress, laps)
+        self._write(framing.FILE_START.size, framing.sealed(fields))
+
+    def _read_ring(self) -> tuple[int, ...] | None:
+        header = pread(self._descriptor, framing.FILE_HEADER_SIZE, 0)
+        return framing.unsealed(header[framing.FILE_START.size :], framing.RING)
 
     def _write(self, offset: int, data: bytes) -> None:
-        lseek(self._descriptor, offset, os.SEEK_SET)
-        while data:
-            data = data[write(self._descriptor, data) :]
+        done = 0
+        while done < len(data):
+            done += pwrite(self._descriptor, data[done:], offset + done)
+
+    def _reopen_if_closed(self) -> None:
+        """A daemon closes every descriptor, and its next file may get our number."""
+        if self._still_ours():
+            return
+        self._descriptor = _open(self._path)
+        if not self._still_ours():
+            close(self._descriptor)
+            raise FileNotFoundError(f"{self._path} has been replaced")
 
     def _still_ours(self) -> bool:
-        """A daemon closes every descriptor, and its next file may get our number."""
         try:
             return os.path.samestat(fstat(self._descriptor), self._identity)
         except OSError:
@@ -94,3 +133,4 @@ class TraceFile:
     def close(self) -> None:
         if self._still_ours():
             close(self._descriptor)
+        self._descriptor = -1

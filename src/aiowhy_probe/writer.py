@@ -1,91 +1,155 @@
 """Moving the journal into a destination, as segments."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
+from os import getpid, getppid, urandom
 from time import time as wall_time
-from typing import Any
 
-from aiowhy_probe import format, journal, lanes, sites
-from aiowhy_probe.segments import pack_segment
+from aiowhy_probe import framing, journal, lanes, sites
+from aiowhy_probe.segments import Notes, Tables, pack_segment
 from aiowhy_probe.trace_file import TraceFile
 
-Tables = dict[str, tuple[bytes, list[object]]]
-
 # Small segments keep the reader's buffers small, and limit what one damaged byte can take with it.
-_SEGMENT_ROWS = 16 * format.BLOCK_ROWS
+_SEGMENT_ROWS = 16 * framing.BLOCK_ROWS
+# A reader of the recent past starts at a keyframe, so a busy process writes one this often.
 _KEYFRAME_BYTES = 1 << 20
-_KEYFRAMES_PER_RING = 8
-# Keyframes take at most this share of the file, however many tasks are alive.
-_KEYFRAME_SHARE = 0.25
+# Between keyframes lies at least this many times their own size, however many tasks are alive.
+_KEYFRAME_SPACING = 4
+# No segment, and no stretch between keyframes, should take more than one such part of the ring.
+_RING_PARTS = 8
+# About what a live task takes in a keyframe, and a step in a segment.
+_BYTES_PER_TASK = 32
+_BYTES_PER_ROW = 12
 
 
 class Writer:
-    """One process's stream of segments to one destination."""
+    """One process's stream of segments, to a trace file or to a function that collects them."""
 
-    def __init__(self, append: Callable[[bytes], None], file: TraceFile | None = None) -> None:
-        self.file = file
-        self._append = append
+    def __init__(self, destination: TraceFile | Callable[[bytes], None]) -> None:
+        self._destination = destination
+        self.file = destination if isinstance(destination, TraceFile) else None
         self.begin_process()
 
     def begin_process(self) -> None:
-        self._id = int.from_bytes(os.urandom(7)) + 1
+        self._id = int.from_bytes(urandom(7)) + 1
         self._sequence = 0
         self._sites_written = 0
-        self._keyframe_at = 0
         self._keyframe_size = 0
+        self._keyframe_progress = 0
+        self._since_keyframe = 0
+        # Whether the latest segment says that the record is whole.
+        self.ended = False
 
     @property
     def has_written(self) -> bool:
         return self._sequence > 0
 
-    def wants_keyframe(self) -> bool:
-        """A keyframe repeats all that later segments lean on, so that the ones before it can be lost."""
-        if not self.has_written:
+    def wants_keyframe(self, coming: int = 0) -> bool:
+        """A keyframe repeats all that later segments lean on, so that the ones before it can be lost.
+
+        `coming` is how many bytes are about to be written.
+        """
+        if not self.has_written or self.file is None:
+            return not self.has_written
+        least = self._keyframe_size * _KEYFRAME_SPACING
+        if self._since_keyframe + coming > max(least, _KEYFRAME_BYTES):
             return True
-        if self.file is None:
-            return False
-        spacing = min(_KEYFRAME_BYTES, self.file.keep // _KEYFRAMES_PER_RING)
-        return self.file.travelled - self._keyframe_at > max(spacing, self._keyframe_size / _KEYFRAME_SHARE)
+        # Other processes push an idle one's record out of the ring too.
+        part = self.file.keep // _RING_PARTS
+        return self.file.progress + coming - self._keyframe_progress > min(max(least, part), 3 * part)
 
     def write_keyframe(self, time: float, tables: Tables) -> None:
-        self._sites_written = 0
         process = {
             "kind": "process",
-            "pid": os.getpid(),
-            "parent_pid": os.getppid(),
+            "pid": getpid(),
+            "parent_pid": getppid(),
             "python": sys.version.split()[0],
             "epoch": wall_time() - time,
             "keeps_text": journal.keep_text,
         }
         loops = [{"kind": "loop", **lane.description} for lane in list(lanes.everything) if lane.description]
-        self._keyframe_size = self.write(time, [process, *loops], tables)
-        self._keyframe_at = self.file.travelled if self.file else 0
+        defined = len(sites.defined)
+        if not self.has_written:
+            self._sites_written = defined
+        if self.file:
+            # A keyframe must fit in the ring. The oldest tasks come first, and need it most.
+            tables = _rows_of(tables, 0, self.file.keep // 4 // _BYTES_PER_TASK)
+        notes = [process, *loops, *_site_notes(0, defined)]
+        self._keyframe_size = self._write(time, notes, tables, framing.KEYFRAME)
+        self._keyframe_progress = self.file.progress if self.file else 0
+        self._since_keyframe = 0
 
-    def write(self, time: float, notes: list[dict[str, Any]], tables: Tables) -> int:
-        fresh = sites.defined[self._sites_written :]
-        self._sites_written += len(fresh)
-        opening = []
-        if fresh:
-            definitions = [definition for definition, _ in fresh]
-            opening = [{"kind": "sites", "sites": definitions, "source": sites.cited_lines(fresh)}]
-        parts = list(_split(tables)) or [{}]
-        size = 0
-        for part in parts:
-            part_notes = (opening if part is parts[0] else []) + (notes if part is parts[-1] else [])
-            segment = pack_segment(self._id, self._sequence, time, part_notes, part)
-            self._sequence += 1
-            self._append(segment)
-            size += len(segment)
+    def write(self, time: float, notes: Notes, tables: Tables, ended: bool) -> int:
+        """Returns how many bytes it took."""
+        first, self._sites_written = self._sites_written, len(sites.defined)
+        self.ended = ended
+        size = self._write(time, [*_site_notes(first, self._sites_written), *notes], tables, 0)
+        self._since_keyframe += size
         return size
 
+    def note_loss(self) -> None:
+        """Rows were taken from the journal and not written. A gap in the sequence tells the reader."""
+        self._sequence += 1
+        self._sites_written = 0
 
-def _split(tables: Tables) -> Iterator[Tables]:
-    widths = {name: journal.tables[name].width for name in tables}
-    longest = max((len(rows) // widths[name] for name, (rows, _) in tables.items()), default=0)
-    for first in range(0, longest, _SEGMENT_ROWS):
-        last = first + _SEGMENT_ROWS
-        yield {
-            name: (rows[first * widths[name] : last * widths[name]], values[first:last])
-            for name, (rows, values) in tables.items()
-        }
+    def _write(self, time: float, notes: Notes, tables: Tables, kind: int) -> int:
+        segments: list[bytes] = []
+        rows = (
+            min(_SEGMENT_ROWS, self.file.keep // _RING_PARTS // _BYTES_PER_ROW + 1)
+            if self.file
+            else _SEGMENT_ROWS
+        )
+        # The next part is last in the list.
+        parts = list(_split(notes, tables, rows))[::-1]
+        while parts:
+            part = parts.pop()
+            flags = kind | (framing.OPENS_KEYFRAME if kind and not segments else 0)
+            if self.ended and (kind or not parts):
+                flags |= framing.ENDED
+            segment = pack_segment(self._id, self._sequence, time, flags, *part)
+            if self.file and len(segment) > self.file.keep // _RING_PARTS and (halves := _halves(*part)):
+                parts += halves[::-1]
+                continue
+            self._sequence += 1
+            segments.append(segment)
+        if isinstance(self._destination, TraceFile):
+            self._destination.append(segments, is_keyframe=bool(kind))
+        else:
+            self._destination(b"".join(segments))
+        return sum(map(len, segments))
+
+
+def _site_notes(first: int, last: int) -> Notes:
+    fresh = sites.defined[first:last]
+    definitions = [definition for definition, _ in fresh]
+    return [{"kind": "sites", "sites": definitions, "source": sites.cited_lines(fresh)}] if fresh else []
+
+
+def _longest(tables: Tables) -> int:
+    return max((len(rows) // journal.tables[name].width for name, (rows, _) in tables.items()), default=0)
+
+
+def _rows_of(tables: Tables, first: int, last: int) -> Tables:
+    return {
+        name: (rows[first * (width := journal.tables[name].width) : last * width], values[first:last])
+        for name, (rows, values) in tables.items()
+    }
+
+
+def _split(notes: Notes, tables: Tables, rows: int) -> Iterator[tuple[Notes, Tables]]:
+    yield notes, _rows_of(tables, 0, rows)
+    for first in range(rows, _longest(tables), rows):
+        yield [], _rows_of(tables, first, first + rows)
+
+
+def _halves(notes: Notes, tables: Tables) -> list[tuple[Notes, Tables]]:
+    """Two smaller parts, or none if there is no way to divide this one."""
+    longest = _longest(tables)
+    if notes and longest:
+        return [(notes, {}), ([], tables)]
+    if longest > 1:
+        return list(_split([], tables, (longest + 1) // 2))
+    if len(tables) > 1 and len(filled := [name for name in tables if tables[name][0]]) > 1:
+        return [([], {name: tables[name]}) for name in filled]
+    middle = len(notes) // 2
+    return [(notes[:middle], {}), (notes[middle:], {})] if middle else []

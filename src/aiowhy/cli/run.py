@@ -6,7 +6,8 @@ import aiowhy_probe
 from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, program_argument
 from aiowhy.launch.program import command_for
 from aiowhy.launch.supervisor import Outcome, exit_as, record_program
-from aiowhy.trace.files import create_trace
+from aiowhy.trace.files import DEFAULT_KEEP, create_trace
+from aiowhy.trace.sizes import parse_size
 
 
 @click.command("run", context_settings=PROGRAM_SETTINGS)
@@ -16,9 +17,19 @@ from aiowhy.trace.files import create_trace
 @click.option("-q", "--quiet", is_flag=True, help="Only record.")
 @click.option("--timeout", type=SECONDS, help="End the program after this long, and exit with 124.")
 @click.option("--own", multiple=True, metavar="PACKAGE", help="Count this installed package as your code.")
+@click.option(
+    "--keep", metavar="SIZE", help="Drop the oldest part of the trace past this size.  [default: 1GB]"
+)
+@click.option("--no-output", is_flag=True, help="Keep printed text and exception messages out of the trace.")
 @program_argument
 def command(
-    output: Path | None, quiet: bool, timeout: float | None, own: tuple[str, ...], program: tuple[str, ...]
+    output: Path | None,
+    quiet: bool,
+    timeout: float | None,
+    own: tuple[str, ...],
+    keep: str | None,
+    no_output: bool,
+    program: tuple[str, ...],
 ) -> None:
     """Record PROGRAM, then tell its story.
 
@@ -26,7 +37,9 @@ def command(
     """
     words = command_for(program)
     settings = {aiowhy_probe.OWN: ",".join(own)} if own else {}
-    trace = create_trace(output)
+    if no_output:
+        settings[aiowhy_probe.NO_OUTPUT] = "1"
+    trace = create_trace(output, DEFAULT_KEEP if keep is None else parse_size(keep))
     outcome = record_program(words, trace, settings, timeout=timeout)
     if not quiet:
         report(trace, outcome)

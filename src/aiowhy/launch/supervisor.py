@@ -15,7 +15,7 @@ from typing import IO, Any, NoReturn
 import aiowhy_probe
 from aiowhy.errors import AiowhyError
 from aiowhy.launch.environment import probed_environment
-from aiowhy_probe import format
+from aiowhy_probe import framing
 from aiowhy_probe.segments import pack_segment
 from aiowhy_probe.trace_file import TraceFile
 
@@ -63,9 +63,8 @@ def record_program(
     # A full disk has stopped the probe already, and the reader says so.
     with suppress(OSError):
         file = TraceFile(str(trace))
-        file.append(
-            pack_segment(format.SUPERVISOR, 0, time.perf_counter(), [{"kind": "exit", **vars(outcome)}], {})
-        )
+        notes = [{"kind": "exit", **vars(outcome)}]
+        file.append([pack_segment(framing.SUPERVISOR, 0, time.perf_counter(), 0, notes, {})])
         file.close()
     return outcome
 

@@ -1,9 +1,11 @@
 """The processes and loops of a run, and what is missing from its record."""
 
+import os
+import signal
 from dataclasses import dataclass
 
 from aiowhy.model.numbering import Numbering
-from aiowhy.trace.reader import Trace
+from aiowhy.trace.reader import MEMORY, Trace
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ def describe_loops(numbering: Numbering, process: int) -> list[Loop]:
 
 def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
     missing = []
+    if not trace.header.intact:
+        missing.append("The file's header is cut or damaged, so its end may be missing.")
+    if trace.header.failure:
+        missing.append(f"Recording stopped when a write failed: {os.strerror(trace.header.failure)}.")
     if trace.cut_bytes:
         missing.append(f"The file has been cut: its last {trace.cut_bytes:,} bytes are gone.")
     if trace.damaged_bytes:
@@ -56,14 +62,30 @@ def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
         )
     if trace.wrapped:
         missing.append("The oldest part of the run was dropped, to keep the file within its size.")
+    if trace.skipped:
+        missing.append(
+            f"Only the newest part of the trace was read. To read more, raise {MEMORY}, as in 16GB."
+        )
     for record, process in zip(trace.records, processes, strict=True):
         who = f"process {process.pid}" if len(processes) > 1 else "the program"
-        if lost := record.lost_between + (0 if trace.wrapped else record.lost_before):
+        if lost := record.lost_between + (0 if trace.wrapped or trace.skipped else record.lost_before):
             missing.append(f"The record of {who} lacks {lost:,} of its segments.")
         if faults := record.notes["fault"]:
             missing.append(f"Recording of {who} stopped on a fault in aiowhy ({faults[0]['error']}).")
-        elif not record.ended:
-            missing.append(f"The record of {who} has no end: it was killed, or it is still running.")
+        elif not record.ended and not trace.header.failure:
+            missing.append(f"The record of {who} has no end: {_why_unended(trace)}.")
         if clipped := sum(note["characters"] for note in record.notes["clipped"]):
             missing.append(f"{clipped:,} characters of very long writes by {who} were left out.")
     return missing
+
+
+def _why_unended(trace: Trace) -> str:
+    if trace.cut_bytes or trace.damaged_bytes or not trace.header.intact:
+        return "that part of the file may be lost"
+    if trace.exit and len(trace.records) == 1 and (status := trace.exit["status"]) < 0:
+        return f"it was ended by {_signal_name(-status)}"
+    return "it was killed, it exited abruptly, or it is still running"
+
+
+def _signal_name(number: int) -> str:
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")

@@ -1,46 +1,24 @@
 """Where traces are kept, and making a new one."""
 
 import os
-import struct
+import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from aiowhy.errors import AiowhyError
-from aiowhy_probe import format
-from aiowhy_probe.trace_file import file_header
+from aiowhy_probe import framing
+from aiowhy_probe.framing import file_header
 
 FOLDER = Path(".aiowhy")
 SUFFIX = ".aiowhy"
 DEFAULT_KEEP = 1_000_000_000
+LEAST_KEEP = 50_000
 KEPT_TRACES = 10
 
 # Names the latest trace recorded in this folder, wherever that trace lies.
 _LATEST = FOLDER / "latest"
-
-
-class Header(NamedTuple):
-    announced: bool
-    keep: int
-    cursor: int
-    end: int
-
-
-def read_header(data: bytes, name: object) -> Header:
-    """A file cut inside its header is still a trace, with nothing in it."""
-    if not data or not format.FILE_MAGIC.startswith(data[: len(format.FILE_MAGIC)]):
-        raise AiowhyError(f"{name} is not an aiowhy trace")
-    try:
-        _, version, *fields = format.FILE_HEADER.unpack(data)
-    except struct.error:
-        return Header(False, 0, format.FILE_HEADER.size, format.FILE_HEADER.size)
-    if version > format.VERSION:
-        raise AiowhyError(
-            f"{name} has trace format {version}, and this aiowhy reads up to {format.VERSION}: upgrade aiowhy"
-        )
-    return Header(*fields)
 
 
 def find_trace(given: Path | None) -> Path:
@@ -56,6 +34,9 @@ def find_trace(given: Path | None) -> Path:
 
 def create_trace(given: Path | None, keep: int = DEFAULT_KEEP) -> Path:
     """Make an empty private trace, at `given` or in the default folder, and return its absolute path."""
+    if keep < LEAST_KEEP:
+        raise AiowhyError(f"a trace needs at least {LEAST_KEEP // 1000}KB to keep")
+    keep = min(keep, sys.maxsize)
     try:
         if given is None:
             _make_folder()
@@ -106,8 +87,8 @@ def _require_replaceable(path: Path) -> None:
     if not path.is_file():
         raise AiowhyError(f"cannot write {path}: it is not a regular file")
     with path.open("r+b") as file:
-        start = file.read(len(format.FILE_MAGIC))
-    if start not in (b"", format.FILE_MAGIC):
+        start = file.read(len(framing.FILE_MAGIC))
+    if start not in (b"", framing.FILE_MAGIC):
         raise AiowhyError(f"will not overwrite {path}: it is not an aiowhy trace")
 
 

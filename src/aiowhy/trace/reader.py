@@ -1,16 +1,23 @@
 """Reading a trace file: all that is whole in it, and what is not."""
 
-import mmap
-from collections import defaultdict
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from aiowhy.errors import AiowhyError
-from aiowhy.trace.files import read_header
+from aiowhy.trace.index import Bytes, Entry, Header, by_writer, find_entries, keyframes, mapped, read_header
 from aiowhy.trace.record import Record
-from aiowhy.trace.segments import Bytes, Segment, find_segments
-from aiowhy_probe import format
+from aiowhy.trace.segments import body_of
+from aiowhy.trace.sizes import parse_size
+from aiowhy_probe import framing
+
+# The environment variable that says how much memory a trace may take when read.
+MEMORY = "AIOWHY_MEMORY"
+_DEFAULT_MEMORY = "4GB"
+# About what the model and an analysis need for a row, and for a byte of text.
+_MEMORY_PER_ROW = 100
+_MEMORY_PER_CHARACTER = 4
 
 
 @dataclass(frozen=True)
@@ -18,45 +25,88 @@ class Trace:
     records: list[Record]
     # How the program ended, as `aiowhy run` saw it: status, timed_out, signals. Empty when unknown.
     exit: dict[str, Any]
-    # Whether the probe reached any process.
-    announced: bool
+    header: Header
     # Bytes that the header counts and the file lacks.
     cut_bytes: int
     # Bytes that belong to no whole segment. A full ring has such remnants by design, so none are counted there.
     damaged_bytes: int
-    # Whether the file has reached the size to keep, so that its oldest segments have been written over.
-    wrapped: bool
+    # Whether older segments, which the file holds, were left unread.
+    skipped: bool
+
+    @property
+    def announced(self) -> bool:
+        """Whether the probe reached any process."""
+        return self.header.announced
+
+    @property
+    def wrapped(self) -> bool:
+        """Whether the file has reached the size to keep, so that its oldest segments have been written over."""
+        return self.header.laps > 0
 
 
 def read_trace(path: Path) -> Trace:
-    try:
-        with path.open("rb") as file:
-            read_header(file.read(format.FILE_HEADER.size), path)
-            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return parse_trace(data, path)
-    except OSError as error:
-        raise AiowhyError(f"cannot read {path}: {error.strerror}") from None
+    with mapped(path) as (data, header):
+        return _read(data, header)
 
 
-def parse_trace(data: Bytes, name: object) -> Trace:
-    header = read_header(data[: format.FILE_HEADER.size], name)
-    by_writer: dict[int, dict[int, Segment]] = defaultdict(dict)
-    wrapped = header.cursor < header.end
-    damaged = 0
-    reached = format.FILE_HEADER.size
-    for segment in find_segments(data):
-        by_writer[segment.writer][segment.sequence] = segment
-        damaged += segment.offset - reached
-        reached = segment.offset + segment.size
-    damaged += max(min(header.end, len(data)) - reached, 0)
-    supervisor = by_writer.pop(format.SUPERVISOR, {})
-    exits = [note for segment in supervisor.values() for note in segment.notes if note["kind"] == "exit"]
-    records = [Record([segments[number] for number in sorted(segments)]) for segments in by_writer.values()]
-    return Trace(
-        records=records,
-        exit=exits[-1] if exits else {},
-        announced=header.announced,
-        cut_bytes=max(header.end - len(data), 0),
-        damaged_bytes=0 if wrapped else damaged,
-        wrapped=wrapped,
+def parse_trace(data: bytes, name: object) -> Trace:
+    return _read(data, read_header(data, name))
+
+
+def _read(data: Bytes, header: Header) -> Trace:
+    end = header.end if header.intact else len(data)
+    entries = find_entries(data, framing.FILE_HEADER_SIZE, end)
+    stray = (
+        min(end, len(data)) - framing.FILE_HEADER_SIZE - sum(entry.end - entry.offset for entry in entries)
     )
+    fitting = _newest_that_fit(entries)
+    cut = max(end - len(data), 0)
+    return gather(data, header, fitting, skipped=len(fitting) < len(entries), stray=max(stray, 0), cut=cut)
+
+
+def gather(
+    data: Bytes, header: Header, entries: Iterable[Entry], *, skipped: bool, stray: int = 0, cut: int = 0
+) -> Trace:
+    """The trace that these segments make."""
+    entries = list(entries)
+    # All at once, before a running program gets far in writing over the oldest.
+    bodies = {entry: body for entry in entries if (body := body_of(data, entry)) is not None}
+    damaged = stray + sum(entry.end - entry.offset for entry in entries if entry not in bodies)
+    streams = by_writer(bodies)
+    supervisor = Record((entry, bodies[entry]) for entry in streams.pop(framing.SUPERVISOR, []))
+    kept = _from_keyframes(list(streams.values())) if header.laps or skipped else streams.values()
+    records = [Record((entry, bodies.pop(entry)) for entry in stream) for stream in kept]
+    damaged += sum(record.malformed_bytes for record in [supervisor, *records])
+    return Trace(
+        records=[record for record in records if record.segments],
+        exit=next(iter(supervisor.notes["exit"]), {}),
+        header=header,
+        cut_bytes=cut,
+        damaged_bytes=0 if header.laps else damaged,
+        skipped=skipped,
+    )
+
+
+def _newest_that_fit(entries: list[Entry]) -> list[Entry]:
+    room = parse_size(os.environ.get(MEMORY) or _DEFAULT_MEMORY)
+    fitting = []
+    # The supervisor's clock need not be the program's.
+    order = sorted(
+        entries, key=lambda entry: (entry.writer == framing.SUPERVISOR, entry.time, entry.sequence)
+    )
+    for entry in reversed(order):
+        room -= entry.body_size + entry.rows * _MEMORY_PER_ROW + entry.text_size * _MEMORY_PER_CHARACTER
+        if room < 0:
+            break
+        fitting.append(entry)
+    return fitting[::-1]
+
+
+def _from_keyframes(streams: list[list[Entry]]) -> list[list[Entry]]:
+    """Leave out what precedes each first keyframe, since its tasks and places have lost their names.
+
+    Where that is most of what is left, as in a very small ring, nameless steps are better than none.
+    """
+    trimmed = [stream[next(iter(keyframes(stream)), len(stream)) :] for stream in streams]
+    kept, whole = (sum(entry.rows for stream in each for entry in stream) for each in (trimmed, streams))
+    return trimmed if kept * 4 >= whole else streams

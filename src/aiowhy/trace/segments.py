@@ -1,83 +1,96 @@
-"""Finding the whole segments in a trace's bytes, and unpacking them."""
+"""Unpacking the body of a segment."""
 
 import json
 import zlib
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from mmap import mmap
-from typing import Any
+from typing import Any, NamedTuple
 
-from aiowhy_probe import format
-
-Bytes = bytes | mmap
-
-# The probe writes segments of a few megabytes at most. One that claims more than this is not unpacked.
-LARGEST_SEGMENT = 256 << 20
+from aiowhy.trace.index import Bytes, Entry
+from aiowhy.trace.shapes import is_well_formed
+from aiowhy_probe import format, framing
 
 
-@dataclass(frozen=True, slots=True)
-class Block:
-    """Some rows of a table, still as byte planes."""
+class Block(NamedTuple):
+    """Some rows of a table, as byte planes."""
 
     rows: int
-    varies: bytes
     first_row: bytes
-    planes: memoryview
+    # For each byte position in which the rows differ, that byte of every row.
+    planes: dict[int, memoryview]
+
+
+class PlainBlock(NamedTuple):
+    """A few rows, one after another."""
+
+    width: int
+    data: memoryview
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
-    writer: int
-    sequence: int
-    # Where it lies in the file.
-    offset: int
-    size: int
-    time: float
     notes: list[dict[str, Any]]
-    blocks: list[tuple[str, Block]]
+    blocks: list[tuple[str, Block | PlainBlock]]
     values: dict[str, list[Any]]
 
 
-def find_segments(data: Bytes, start: int = 0) -> Iterator[Segment]:
-    """Every segment whose checksum holds. Whatever lies between them is passed over."""
-    offset = data.find(format.SEGMENT_MAGIC, start)
-    while offset >= 0:
-        segment = _segment_at(data, offset)
-        offset = data.find(format.SEGMENT_MAGIC, offset + (segment.size if segment else 1))
-        if segment:
-            yield segment
+def body_of(data: Bytes, entry: Entry) -> bytes | None:
+    """A copy, since a running program may write over it. None if it is damaged."""
+    body = data[entry.end - entry.body_size : entry.end]
+    return body if zlib.crc32(body) == entry.checksum else None
 
 
-def _segment_at(data: Bytes, offset: int) -> Segment | None:
-    body = offset + format.SEGMENT_SEAL.size
-    payload = body + format.SEGMENT_HEADER.size
-    if payload > len(data):
-        return None
-    _, checksum = format.SEGMENT_SEAL.unpack_from(data, offset)
-    writer, sequence, stored_size, size = format.SEGMENT_HEADER.unpack_from(data, body)
-    end = payload + stored_size
-    if end > len(data) or not 0 < max(size, stored_size) <= LARGEST_SEGMENT:
-        return None
-    sealed = memoryview(data[body:end])
-    if zlib.crc32(sealed) != checksum:
-        return None
+def unpack(entry: Entry, body: bytes) -> Segment | None:
+    """None if the body is not what its header says."""
+    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
     try:
-        unpacked = zlib.decompressobj().decompress(sealed[format.SEGMENT_HEADER.size :], max(size, 1))
-        (described,) = format.NOTES_SIZE.unpack(unpacked[: format.NOTES_SIZE.size].ljust(4))
-        planes = format.NOTES_SIZE.size + described
-        contents = json.loads(unpacked[format.NOTES_SIZE.size : planes])
-        blocks = list(_blocks(contents["blocks"], memoryview(unpacked[planes:])))
-        time, notes, values = float(contents["time"]), contents["notes"], contents["values"]
-    except (zlib.error, ValueError, KeyError, TypeError, RecursionError):
+        # A limit of 0 would mean none.
+        contents = json.loads(inflater.decompress(body, max(entry.text_size, 1)))
+        if not is_well_formed(contents) or not _adds_up(contents, entry):
+            return None
+        most = sum(rows * width for _, rows, width in contents["blocks"]) * 2 + 1
+        deflated = _Cursor(inflater.decompress(inflater.unconsumed_tail, most))
+        blocks = list(_blocks(contents["blocks"], deflated, _Cursor(inflater.unused_data)))
+    except (zlib.error, ValueError, RecursionError):
         return None
-    return Segment(writer, sequence, offset, end - offset, time, notes, blocks, values)
+    return Segment(contents["notes"], blocks, contents["values"])
 
 
-def _blocks(listed: list[tuple[str, int, int]], data: memoryview) -> Iterator[tuple[str, Block]]:
-    for name, rows, width in listed:
-        varies, first_row = bytes(data[:width]), bytes(data[width : 2 * width])
-        end = 2 * width + rows * (width - varies.count(0))
-        if not 0 < rows <= format.BLOCK_ROWS or width <= 0 or end > len(data):
+def _adds_up(contents: dict[str, Any], entry: Entry) -> bool:
+    counts: Counter[str] = Counter()
+    for name, rows, width in contents["blocks"]:
+        if not (0 < rows <= framing.BLOCK_ROWS and 0 < width <= framing.WIDEST_ROW):
+            return False
+        counts[name] += rows
+    values = contents["values"]
+    valued = format.TABLES_WITH_VALUES | values.keys()
+    return counts.total() == entry.rows and all(len(values.get(name, ())) == counts[name] for name in valued)
+
+
+class _Cursor:
+    def __init__(self, data: bytes) -> None:
+        self._data = memoryview(data)
+        self._offset = 0
+
+    def take(self, size: int) -> memoryview:
+        start, self._offset = self._offset, self._offset + size
+        if self._offset > len(self._data):
             raise ValueError("a block does not fit its segment")
-        yield name, Block(rows, varies, first_row, data[2 * width : end])
-        data = data[end:]
+        return self._data[start : self._offset]
+
+
+def _blocks(
+    listed: list[tuple[str, int, int]], deflated: _Cursor, raw: _Cursor
+) -> Iterator[tuple[str, Block | PlainBlock]]:
+    for name, rows, width in listed:
+        if rows < framing.FEWEST_PLANE_ROWS:
+            yield name, PlainBlock(width, deflated.take(rows * width))
+            continue
+        places, first_row = deflated.take(width), bytes(deflated.take(width))
+        planes = {
+            position: (raw if place == framing.RAW else deflated).take(rows)
+            for position, place in enumerate(places)
+            if place != framing.CONSTANT
+        }
+        yield name, Block(rows, first_row, planes)

@@ -71,8 +71,10 @@ def install(on_exit: Callable[[bool], None]) -> None:
     patching.replace(_signal, "getsignal", get_handler)
     patching.before(signal, "raise_signal", before_raising)
     patching.before(os, "kill", before_killing)
-    for name in ("_exit", "abort", "execv", "execve"):
+    for name in ("_exit", "abort"):
         patching.before(os, name, lambda *_: on_exit(False))
+    for name in ("execv", "execve"):
+        patching.before(os, name, lambda *_: on_exit(not lanes.running))
     # They are pickled by module and name, as in `pool.submit(os._exit, 1)`.
     for function in (os.kill, os._exit, os.abort, os.execv, os.execve):
         function.__module__ = "os"
