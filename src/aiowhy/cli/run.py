@@ -4,6 +4,7 @@ import click
 
 import aiowhy_probe
 from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, program_argument
+from aiowhy.launch.alterations import alterations
 from aiowhy.launch.program import command_for
 from aiowhy.launch.supervisor import Outcome, exit_as, record_program
 from aiowhy.trace.files import DEFAULT_KEEP, create_trace
@@ -21,6 +22,8 @@ from aiowhy.trace.sizes import parse_size
     "--keep", metavar="SIZE", help="Drop the oldest part of the trace past this size.  [default: 1GB]"
 )
 @click.option("--no-output", is_flag=True, help="Keep printed text and exception messages out of the trace.")
+@click.option("--tasks", type=click.Choice(["lazy", "eager"]), help="Start every task this way.")
+@click.option("--fast-forward", is_flag=True, help="Skip the time in which the program only waits.")
 @program_argument
 def command(
     output: Path | None,
@@ -29,6 +32,8 @@ def command(
     own: tuple[str, ...],
     keep: str | None,
     no_output: bool,
+    tasks: str | None,
+    fast_forward: bool,
     program: tuple[str, ...],
 ) -> None:
     """Record PROGRAM, then tell its story.
@@ -39,6 +44,7 @@ def command(
     settings = {aiowhy_probe.OWN: ",".join(own)} if own else {}
     if no_output:
         settings[aiowhy_probe.NO_OUTPUT] = "1"
+    settings |= alterations(words, tasks, fast_forward)
     trace = create_trace(output, DEFAULT_KEEP if keep is None else parse_size(keep))
     outcome = record_program(words, trace, settings, timeout=timeout)
     if not quiet:
