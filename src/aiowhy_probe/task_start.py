@@ -14,10 +14,11 @@ LAZY, EAGER = "lazy", "eager"
 
 
 def force(mode: str) -> None:
-    # Before 3.12 every task is lazy. The command that asked for eager ones finds out from the trace.
     if sys.version_info >= (3, 12):
         _force_on(asyncio.BaseEventLoop, mode == EAGER)
         after_import.call("uvloop", lambda uvloop: _force_on(uvloop.Loop, mode == EAGER))
+    elif mode == EAGER:
+        print("aiowhy: eager tasks need Python 3.12 or newer, so tasks start lazily here", file=sys.stderr)
 
 
 def _force_on(loop_type: Any, eager: bool) -> None:

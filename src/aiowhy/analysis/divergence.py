@@ -23,6 +23,7 @@ class Mark(NamedTuple):
     # How it ended: the line, and the state.
     place: tuple[str, int]
     state: int
+    was_cancelled: bool
 
 
 class Lineup:
@@ -62,12 +63,19 @@ class Lineup:
     def marks(self) -> list[Mark]:
         steps, turns = self.model.steps, Counter[object]()
         columns = (
-            column[self.steps].tolist() for column in (steps.task, steps.callback, steps.site, steps.state)
+            column[self.steps].tolist()
+            for column in (
+                steps.task,
+                steps.callback,
+                steps.site,
+                steps.state,
+                self.model.causes.cancel != NONE,
+            )
         )
         marks = []
-        for task, callback, site, state in zip(*columns, strict=True):
+        for task, callback, site, state, was_cancelled in zip(*columns, strict=True):
             actor = self.model.sites[callback] if task == NONE else self.task_keys[task]
-            marks.append(Mark(actor, turns[actor], self._place(site), state))
+            marks.append(Mark(actor, turns[actor], self._place(site), state, was_cancelled))
             turns[actor] += 1
         return marks
 

@@ -5,8 +5,8 @@ import click
 from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, json_option, program_argument
 from aiowhy.cli.repeating import html_option, network_option, tell, workplace, write_pair
 from aiowhy.errors import AiowhyError
+from aiowhy.launch.alterations import require_eager_tasks_for
 from aiowhy.launch.program import command_for
-from aiowhy.launch.task_starts import require_eager_tasks_for
 
 
 @click.command("compare", context_settings=PROGRAM_SETTINGS)

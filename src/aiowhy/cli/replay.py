@@ -1,5 +1,4 @@
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -10,9 +9,6 @@ from aiowhy.cli.run import report
 from aiowhy.launch.program import command_for
 from aiowhy.launch.supervisor import exit_as, record_program
 from aiowhy.trace.files import create_trace
-
-# For a run that `explore` had to stop.
-_ENDLESS_SECONDS = 5.0
 
 
 @click.command("replay", context_settings=PROGRAM_SETTINGS)
@@ -36,14 +32,14 @@ def command(
 
     Exits as the program did, or with 124 if it hangs. For a debugger: aiowhy replay TOKEN -m pdb app.py
     """
-    from aiowhy.search import tokens
+    from aiowhy.model import load_model
+    from aiowhy.search import replaying, tokens
     from aiowhy.search.processes import Desk
-    from aiowhy.search.replaying import remarks
     from aiowhy.terminal.text import printable
 
     told = tokens.decode(token)
     words = command_for(program)
-    plan = replace(told.plan, real_limit=_ENDLESS_SECONDS if told.endless and timeout is None else None)
+    plan = replaying.plan_of(told) if timeout is None else told.plan
     trace = create_trace(output)
     with tempfile.TemporaryDirectory(prefix="aiowhy-") as folder:
         desk = Desk(Path(folder), words, allow_network)
@@ -51,7 +47,11 @@ def command(
         outcome = desk.collect(None if ended.timed_out else ended.status)
     if not quiet:
         report(trace, ended)
-    if not ended.signals:
-        for remark in remarks(told, outcome, trace):
+    if not ended.signals and trace.exists():
+        problem = replaying.problem_of(told, outcome, load_model(trace))
+        diverged = replaying.divergence_of(told, outcome, problem)
+        for remark in filter(
+            None, [problem and f"{'failed' if diverged else 'reproduced'}: {problem.text}", diverged]
+        ):
             click.echo(f"aiowhy: {printable(remark)}", err=True)
     exit_as(ended)

@@ -10,7 +10,7 @@ from aiowhy.comparison import verdict as verdicts
 from aiowhy.comparison.reason import Reason, eager_tasks
 from aiowhy.comparison.verdict import Observation, Verdict, quoted
 from aiowhy.errors import AiowhyError
-from aiowhy.launch.task_starts import require_eager_tasks
+from aiowhy.launch.alterations import require_eager_tasks
 from aiowhy.model import NONE, Model
 from aiowhy.search.problems import bad_ending, lost_work
 from aiowhy.search.processes import Desk

@@ -13,6 +13,8 @@ from aiowhy_probe.timing.plan import Outcome, Place, Plan
 if TYPE_CHECKING:
     from aiowhy.model import Model
 
+UNDISTURBED = "fails undisturbed, with no delay at all"
+
 _PHRASES = {
     kinds.STEP: "the step of {actor}{after} takes {seconds} longer",
     kinds.LOOP: "the loop is held up for {seconds} after the step of {actor}{after}",
@@ -58,11 +60,13 @@ def describe_delays(plan: Plan, surveyed: Outcome, problem: Problem) -> list[Del
     return delays
 
 
+def conditions(delays: list[Delay], seed: int | None) -> str:
+    drawn = [] if seed is None else [f"`random` draws as it does from seed {seed}"]
+    return words.listed([*drawn, *(delay.description for delay in delays)], most=5)
+
+
 def explain(delays: list[Delay], seed: int | None, passing: "Model", failing: "Model") -> str:
     from aiowhy.analysis.divergence import Divergence
 
-    conditions = [delay.description for delay in delays]
-    if seed is not None:
-        conditions.insert(0, f"`random` draws as it does from seed {seed}")
     change = Divergence(passing, failing).describe()
-    return f"fails if {words.listed(conditions, most=5)}" + (change and f": {change}")
+    return f"fails if {conditions(delays, seed)}" + (change and f": {change}")

@@ -14,19 +14,17 @@ SHARED = (
 )
 
 
-def about(first: Outcome, report: Report) -> list[str]:
-    notes = []
+def add_to(report: Report, first: Outcome) -> None:
     if first.replaced_uvloop:
-        notes.append("The program asks for uvloop. It was explored on asyncio's own loop.")
+        report.notes.append("The program asks for uvloop. It was explored on asyncio's own loop.")
     if report.failure:
-        return notes
+        return
     if report.unrepeated:
-        notes.append(f"A run failed, but not again with the same delays: {report.unrepeated}.")
+        report.notes.append(f"A run failed, but not again with the same delays: {report.unrepeated}.")
     sleeps = [place.site for place in first.places if place.kind == SLEEP]
     if sleeps and not report.settings.sleep_as_io:
         place = next(filter(None, map(place_of, sleeps)), "")
-        notes.append(
+        report.hints.append(
             f"If an asyncio.sleep{place and f', such as the one at {place},'} stands in for I/O, "
             "try --sleep-as-io: it lets single sleeps run long."
         )
-    return notes

@@ -65,7 +65,7 @@ class Failure:
 
     @property
     def undisturbed(self) -> bool:
-        return self.passing is None
+        return self.passing is None and not self.delays
 
     @property
     def sleep_as_io(self) -> bool:
@@ -108,17 +108,22 @@ class Report:
     # Why the program cannot be explored, if it cannot.
     gave_up: str = ""
     notes: list[str] = field(default_factory=list)
+    # What else could be tried.
+    hints: list[str] = field(default_factory=list)
+    is_replay: bool = False
 
     @property
     def headline(self) -> str:
         if self.failure:
             return f"Failed in run {self.runs:,}: {self.failure.problem.text}"
+        if self.is_replay:
+            return "The replayed run passed."
         if self.nothing_to_vary:
             return "Nothing to vary: the run has no timer, thread, socket or child that a delay could move."
         seen = f"{words.count(self.runs, 'run')}, with {words.count(self.orders, 'distinct order')} of steps"
         return f"No failure in {seen}. That is no proof: other timings exist."
 
-    def details(self) -> list[str]:
+    def details(self, with_hints: bool = True) -> list[str]:
         """The sentences that follow the headline."""
         failure, lines = self.failure, []
         if failure:
@@ -129,13 +134,13 @@ class Report:
                 )
             if failure.confirmed:
                 lines.append("Confirmed on the stock loop and the real clock.")
-            else:
+            elif not self.is_replay:
                 lines.append("Not tried on the real clock, where the run takes longer than --timeout.")
         elif doubted := self.unconfirmed:
             lines.append(
                 f"Seen in virtual time only, not on the real clock: {doubted.message} ({doubted.token})."
             )
-        return lines + self.notes
+        return lines + self.notes + self.hints * with_hints
 
     def __str__(self) -> str:
         token = [f"Token: {self.failure.token}"] if self.failure else []
@@ -149,7 +154,7 @@ class Report:
             "unconfirmed": self.unconfirmed and self.unconfirmed.as_json(),
             "nothing_to_vary": self.nothing_to_vary,
             "gave_up": self.gave_up or None,
-            "notes": self.notes,
+            "notes": self.notes + self.hints,
             "seed": self.settings.seed,
             "max_delay": self.settings.max_delay,
             "sleep_as_io": self.settings.sleep_as_io,

@@ -56,7 +56,7 @@ class _Search:
             size = min(max(report.runs // 2, _SMALLEST_BATCH), _LARGEST_BATCH)
             plans = [strategy.next_plan() for _ in range(min(size, self._settings.runs - report.runs))]
             self._run_batch(plans, strategy)
-        report.notes += notes.about(first, report)
+        notes.add_to(report, first)
 
     def _run_undisturbed(self, plan: Plan) -> Outcome:
         """Settle the plan that all others vary. It is on the real clock if virtual time alone breaks the program."""

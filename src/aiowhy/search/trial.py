@@ -52,7 +52,7 @@ class Trial:
         return Failure(
             token=tokens.encode(plan, problem.digest, problem.kind == ENDLESS),
             problem=problem,
-            explanation="fails undisturbed, with no delay at all",
+            explanation=explaining.UNDISTURBED,
             confirmed=is_real,
             failing=failing,
         )

@@ -17,6 +17,8 @@ from aiowhy_probe.timing.run import Run, Surroundings
 
 
 class Control:
+    is_installed = False
+
     def __init__(self, end: Callable[[Run], NoReturn], on_loop: Callable[[], None] = lambda: None) -> None:
         """`end` stops a run that hangs. `on_loop` hears of the first loop of each run."""
         self._end = end
@@ -27,6 +29,7 @@ class Control:
     def install(self, like: Plan, owns_process: bool) -> None:
         """Get ready for plans with the same needs as `like`."""
         patches = self._patches
+        patches.set(Control, "is_installed", True)
         self._take_alarm(like)
         self.surroundings = around = Surroundings()
         if like.clock != plan.REAL:

@@ -46,7 +46,7 @@ class Outside:
         if self.has_children() or self._has_alarm():
             return True
         try:
-            return not all([self._is_inside(descriptor) for descriptor in descriptors])
+            return not all(map(self._is_inside, descriptors))
         except OSError:
             return True
 
