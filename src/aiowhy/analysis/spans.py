@@ -34,3 +34,18 @@ def group_time(group: Indexes, time: NDArray[np.float64]) -> NDArray[np.complex1
     keys = np.empty(len(time), np.complex128)
     keys.real, keys.imag = group, time
     return keys
+
+
+def distinct(keys: Indexes) -> tuple[Indexes, Indexes]:
+    """The distinct keys, none of them negative, and each key's place among them. Small keys need no sorting."""
+    if keys.max(initial=0) > 4 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    present = np.bincount(keys) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[keys]
+
+
+def maxima(keys: Indexes, values: NDArray[np.float64], size: int) -> NDArray[np.float64]:
+    """The largest value of each key from 0 to `size`, or 0."""
+    largest = np.zeros(size)
+    np.maximum.at(largest, keys, values)
+    return largest
