@@ -70,6 +70,12 @@ class Recording:
 
         return _captured(print_report, self.model)
 
+    def _repr_html_(self) -> str:
+        """Jupyter shows a recording as the page of `aiowhy view`."""
+        from aiowhy.page import notebook_html
+
+        return notebook_html(self.model)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace that the commands can read."""
         write_trace(Path(path), self._bytes())
