@@ -65,6 +65,13 @@ class Recording:
 
         return _captured(print_answer, self.model, answer(self.model, what))
 
+    def slow(self, *tasks: str) -> dict[str, Any]:
+        """What `aiowhy slow --json` gives: of all tasks, or of those with these names, functions or ids."""
+        from aiowhy.analysis.slow_document import describe_slowness
+        from aiowhy.analysis.slowness import Slowness
+
+        return describe_slowness(Slowness(self.model, tasks))
+
     def __str__(self) -> str:
         from aiowhy.terminal.report import print_report
 

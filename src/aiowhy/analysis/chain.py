@@ -1,6 +1,6 @@
 """Where one task's time went, followed through the tasks that it awaited and the holders of its locks.
 
-At every moment the chain rests on one task. It is worked out a level at a time, for all spans of time at once.
+At every moment the chain rests on one task. It is worked out a level at a time, for all spans at once.
 """
 
 from dataclasses import dataclass, field
@@ -83,9 +83,8 @@ class Chains:
         _add_parts(links, Doing.DELAYED, link, np.zeros(len(link), np.intp), unblamed)
 
         waits = np.flatnonzero(ready > paused)
-        span, row, link, loop, paused, ready = (
-            each[waits] for each in (span, row, link, loop, paused, ready)
-        )
+        span, row, link, loop = span[waits], row[waits], link[waits], loop[waits]
+        paused, ready = paused[waits], ready[waits]
         site = pick(self._model.steps.site, turns.after[row], 0)
         others = self._others(row, paused, ready)
         trail = spans.trail[span[others.wait]]
@@ -132,7 +131,7 @@ class Chains:
         return sums(spans[span], seconds, len(link))
 
     def _last_poll(self, row: Indexes, paused: Times, ready: Times) -> Times:
-        """For waits that I/O ended, a time by which the loop had last looked in vain. For the others, `ready`."""
+        """For waits that I/O ended, the earliest time of the poll before. For the others, `ready`."""
         model, steps, pieces = self._model, self._model.steps, self._blame.pieces
         root = pick(model.causes.root, np.where(row < len(steps), row, NONE))
         waits = np.flatnonzero(pick(steps.source, root, format.QUEUED) == format.IO)
@@ -145,7 +144,7 @@ class Chains:
         return np.clip(last_poll, paused, ready)
 
     def _others(self, row: Indexes, paused: Times, ready: Times) -> Table:
-        """The `task` that each `wait` depended on from `start` to `end`; with `kind` and `taken_at` as in Link."""
+        """The `task` that each `wait` depended on from `start` to `end`, its `kind`, and `taken_at`."""
         kind = self._split.turns.wait[row]
         for_task, for_lock = np.flatnonzero(kind == Wait.TASK), np.flatnonzero(kind == Wait.LOCK)
         task = self._awaited(row[for_task])
@@ -187,7 +186,7 @@ class Chains:
     def _held(
         self, row: Indexes, paused: Times, ready: Times
     ) -> tuple[Indexes, Indexes, Times, Times, Indexes]:
-        """Each wait for a lock, cut at every release. Each cut goes to the holder that was next to release."""
+        """Waits for locks, cut at every release. Each cut goes to the holder that was next to release."""
         holders, holds = self._holders, self._holders.holds
         lock = pick(holders.awaited, self._split.turns.after[row])
         beyond = np.minimum(holders.released_after(lock, ready) + 1, len(holds))

@@ -37,7 +37,7 @@ class Delays:
         loop, ready = turns.loop[rows], turns.ready[rows]
         first, beyond = blame.piece_after(loop, ready), blame.piece_from(loop, turns.start[rows])
         behind = beyond > first
-        # For each delay: its task, the pieces that it spans, and how much of the first was over before it began.
+        # For each delay: its task, the pieces that it spans, and how much of the first came before it.
         self._task: Indexes = turns.task[rows[behind]]
         self._first, self._beyond = first[behind], beyond[behind]
         self._missed: Times = np.maximum(ready[behind] - self._pieces.start[self._first], 0)

@@ -37,7 +37,7 @@ def group_time(group: Indexes, time: NDArray[np.float64]) -> NDArray[np.complex1
 
 
 def distinct(keys: Indexes) -> tuple[Indexes, Indexes]:
-    """The distinct keys, none of them negative, and each key's place among them. Small keys need no sorting."""
+    """The distinct keys, none of them negative, and each key's place among them. Small ones need no sort."""
     if keys.max(initial=0) > 4 * len(keys):
         return np.unique(keys, return_inverse=True)
     present = np.bincount(keys) > 0
