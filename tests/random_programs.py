@@ -43,16 +43,16 @@ def other(index):
     return tasks[index % len(tasks)] if tasks else shared.futures[0]
 
 
-def leads_to(start, goal):
-    while start is not None and start is not goal:
-        start = shared.awaiting.get(start)
-    return start is goal
+def may_lead_to(task, goal):
+    while task is not None and task is not goal and not shared.has_children.get(task):
+        task = shared.awaiting.get(task)
+    return task is not None
 
 
 async def join(task):
     "Cancelling a ring of tasks that await one another would recurse without end."
     me = asyncio.current_task()
-    if not shared.has_children.get(task) and not leads_to(task, me):
+    if not may_lead_to(task, me):
         shared.awaiting[me] = task
         try:
             await task
@@ -68,6 +68,14 @@ def with_children():
         yield
     finally:
         shared.has_children[me] -= 1
+
+
+def sweep():
+    "asyncio itself can swallow a cancellation, and shutdown would then wait for ever."
+    for task in asyncio.all_tasks():
+        if "shutdown" not in repr(task.get_coro()):
+            task.cancel()
+    shared.loop.call_later(0.2, sweep)
 
 
 class Shared:
@@ -97,6 +105,7 @@ async def main():
     for _ in range({turns}):
         await asyncio.sleep({turn})
     shared.closing = True
+    shared.loop.call_later(0.2, sweep)
     print({end!r})
 
 

@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Coroutine
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
+from itertools import takewhile
 from unittest.mock import patch
 
 _PRIMITIVES = {
@@ -118,7 +119,8 @@ class Reference:
         return run_callback
 
     def canceller(self):
-        names = [frame.f_code.co_qualname for frame in self.stack()]
+        inside_asyncio = takewhile(lambda frame: frame.f_code.co_filename != self.file, self.stack())
+        names = [frame.f_code.co_qualname for frame in inside_asyncio]
         if "_cancel_all_tasks" in names:
             return "shutdown"
         if "Timeout._on_timeout" in names:
@@ -138,6 +140,9 @@ def _ends_in_cancellation(future):
 class _Watched(Coroutine):
     def __init__(self, reference, coroutine, facts):
         self.reference, self.coroutine, self.facts = reference, coroutine, facts
+
+    def __repr__(self):
+        return repr(self.coroutine)
 
     def __await__(self):
         raise NotImplementedError
