@@ -1,0 +1,49 @@
+// Making elements. Strings become text nodes, so no text is ever read as markup.
+
+export function el(name, ...children) {
+  const [tag, ...classes] = name.split(".");
+  const element = document.createElement(tag);
+  element.className = classes.join(" ");
+  element.append(...present(children));
+  return element;
+}
+
+export function fill(element, ...children) {
+  element.replaceChildren(...present(children));
+}
+
+function present(children) {
+  return children.flat().filter(Boolean);
+}
+
+export function button(classes, onClick, ...children) {
+  const element = el(`button.${classes}`, ...children);
+  element.addEventListener("click", onClick);
+  return element;
+}
+
+export function withAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+// Unlike scrollIntoView, this never moves the page around the panel, or the notebook around the page.
+export function scrollWithin(panel, element) {
+  const top = element.offsetTop - panel.scrollTop;
+  if (top < 0 || top + element.offsetHeight > panel.clientHeight) {
+    panel.scrollTop = element.offsetTop - panel.clientHeight / 2;
+  }
+}
+
+// Calls `move(event, first)` while the pointer is held down, and `end(event, first)` when it lets go.
+export function onDrag(element, move, end = () => {}) {
+  let first = null;
+  element.addEventListener("pointerdown", (event) => {
+    if (event.button !== 0) return;
+    first = event;
+    element.setPointerCapture(event.pointerId);
+  });
+  element.addEventListener("pointermove", (event) => first && move(event, first));
+  element.addEventListener("pointerup", (event) => first && end(event, first));
+  element.addEventListener("lostpointercapture", () => (first = null));
+}

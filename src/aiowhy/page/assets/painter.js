@@ -1,0 +1,219 @@
+// Drawing the timeline's bars, arrows and axis on its canvas. Only the rows in view are drawn.
+import { AXIS, ROW } from "./geometry.js";
+import { NONE, clamp } from "./numbers.js";
+
+const COLOURS = ["panel", "stripe", "line", "text", "muted", "accent-wash", "on-accent", "running", "delayed", "delayed-wash", "waiting", "arrow", "trouble", "sans"];
+const STEP_HEIGHT = 14;
+// With more steps in view than this, only the selected step's causes get arrows.
+const MOST_ARROWS = 160;
+const LONGEST_CHAIN = 6;
+
+export class Painter {
+  constructor(canvas, run) {
+    Object.assign(this, { canvas, run, pen: canvas.getContext("2d") });
+    this.readColours();
+  }
+
+  readColours() {
+    const style = getComputedStyle(document.documentElement);
+    this.theme = Object.fromEntries(COLOURS.map((name) => [name, style.getPropertyValue(`--${name}`)]));
+    const tile = new OffscreenCanvas(6, 6).getContext("2d");
+    tile.fillStyle = this.theme["delayed-wash"];
+    tile.fillRect(0, 0, 6, 6);
+    tile.strokeStyle = this.theme.delayed;
+    tile.stroke(new Path2D("M-1 7 7 -1M-1 1 1 -1M5 7 7 5"));
+    this.hatch = this.pen.createPattern(tile.canvas, "repeat");
+  }
+
+  // `scene` is { view, rows, inView, scrollTop, height, cursor, matches }.
+  paint(scene) {
+    Object.assign(this, scene);
+    this.#clear();
+    const ticks = this.view.axis.ticks(this.view.left, this.view.right, this.view.perPixel);
+    this.#background(ticks);
+    const steps = this.inView.map((index) => this.#row(index));
+    const count = steps.reduce((sum, frames) => sum + frames.length, 0);
+    if (count <= MOST_ARROWS) this.#details(steps.flat());
+    this.#selection();
+    this.#axis(ticks);
+  }
+
+  #clear() {
+    const { canvas, pen, view, height } = this;
+    const [wide, high] = [view.width, height].map((size) => Math.round(size * devicePixelRatio));
+    if (canvas.width !== wide || canvas.height !== high) [canvas.width, canvas.height] = [wide, high];
+    pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+    pen.font = `11px ${this.theme.sans}`;
+    pen.textBaseline = "middle";
+    this.#box("panel", 0, 0, view.width, height);
+  }
+
+  #box(colour, x, y, width, height) {
+    this.pen.fillStyle = this.theme[colour] ?? colour;
+    this.pen.fillRect(x, y, width, height);
+  }
+
+  #middle(index) {
+    return AXIS + (index + 0.5) * ROW - this.scrollTop;
+  }
+
+  // Where a frame is drawn: [left, right, middle]. Far-off edges are pulled in, as a canvas has limited range.
+  #place(frame) {
+    const { view } = this;
+    const [left, right] = [view.axis.start, view.axis.end].map((edge) => clamp(view.x(edge[frame]), -4000, 8000));
+    const gap = view.axis.hasColumns ? Math.min(0.14 / view.perPixel, 14) : 0;
+    const middle = this.#middle(this.rows.ofLane[this.run.frames.lane[frame]]);
+    return [left + gap, Math.max(right - gap, left + gap + 2), middle];
+  }
+
+  #hasRow(frame) {
+    return frame !== NONE && this.rows.ofLane[this.run.frames.lane[frame]] !== NONE;
+  }
+
+  #background(ticks) {
+    const { view, height } = this;
+    for (const index of this.inView) if (index % 2) this.#box("stripe", 0, this.#middle(index) - ROW / 2, view.width, ROW);
+    const [left, right] = [view.axis.start, view.axis.end].map((edge) => clamp(view.x(edge[this.cursor.frame]), -9, 9000));
+    this.#box("accent-wash", left, 0, Math.max(right - left, 2), height);
+    for (const { line } of ticks) this.#box("line", Math.round(view.x(line)), 0, 0.5, height);
+  }
+
+  // Draws a row's bars, and returns its frames that are in view.
+  #row(index) {
+    const { run, view } = this;
+    const { start, end, paused, ready, resumed } = view.axis;
+    const [waiting, delayed, running, matching] = [0, 0, 0, 0].map(() => new Coverage(view));
+    const gap = view.axis.hasColumns ? Math.min(0.14, 14 * view.perPixel) : 0;
+    const { left, right } = view;
+    const frames = [];
+    for (const lane of this.rows.list[index].lanes) {
+      for (const stay of run.staysOfLane[lane]) {
+        waiting.add(paused[stay] - gap, ready[stay] + gap, ready[stay] > paused[stay] ? 1 : 0);
+        if (resumed[stay] > ready[stay]) delayed.add(ready[stay], resumed[stay] + gap, 0);
+      }
+      for (const frame of run.framesOfLane[lane]) {
+        if (end[frame] < left || start[frame] > right) continue;
+        frames.push(frame);
+        running.add(start[frame] + gap, end[frame] - gap, 2);
+        if (this.matches?.has(frame)) matching.add(start[frame] + gap, end[frame] - gap, 4);
+      }
+    }
+    const y = this.#middle(index);
+    waiting.each((x, width) => this.#box("waiting", x, y - 1, width, 2));
+    delayed.each((x, width) => this.#box(this.hatch, x, y - 4, width, 8));
+    running.each((x, width) => this.#box("running", x, y - STEP_HEIGHT / 2, width, STEP_HEIGHT));
+    matching.each((x, width) => this.#box("text", x, y + STEP_HEIGHT / 2 + 1, width, 3));
+    return frames;
+  }
+
+  #details(frames) {
+    for (const frame of frames) this.#arrow(frame, "arrow", 1);
+    for (const frame of frames) this.#caption(frame);
+  }
+
+  #caption(frame) {
+    const { pen } = this;
+    const [left, right, y] = this.#place(frame);
+    const from = Math.max(left, 0) + 5;
+    if (right - from < 36) return;
+    const events = this.run.eventsOf(frame);
+    const event = events.find(({ kind }) => kind === "output") ?? events.at(-1);
+    if (!event) return;
+    const letters = [...(event.kind === "output" ? "> " : ""), ...event.text.slice(0, 160)];
+    let text = letters.join("");
+    while (letters.length && pen.measureText(text).width > right - from - 3) {
+      letters.length = Math.floor(letters.length * 0.92);
+      text = `${letters.join("")}…`;
+    }
+    pen.fillStyle = this.theme["on-accent"];
+    pen.fillText(text, from, y + 0.5);
+  }
+
+  #arrow(frame, colour, width) {
+    const cause = this.run.frames.cause[frame];
+    if (!this.#hasRow(frame) || !this.#hasRow(cause)) return;
+    const { pen } = this;
+    const [[causeLeft, causeRight, fromY], [toX, , toY]] = [this.#place(cause), this.#place(frame)];
+    const fromX = Math.min(causeRight, Math.max(toX, causeLeft));
+    const bend = clamp((toX - fromX) / 2, 12, 40);
+    pen.strokeStyle = pen.fillStyle = this.theme[colour];
+    pen.lineWidth = width;
+    pen.beginPath();
+    pen.moveTo(fromX, fromY);
+    // To another row it drops at once and then runs along that row's edge, so that it crosses few steps.
+    const edgeY = toY + (toY < fromY ? 1 : -1) * (ROW / 2 - 1);
+    if (toX - fromX > 3 * bend) {
+      pen.bezierCurveTo(fromX + bend / 2, fromY, fromX, edgeY, fromX + bend, edgeY);
+      pen.lineTo(toX - bend, edgeY);
+      pen.bezierCurveTo(toX - bend / 2, edgeY, toX - bend / 2, toY, toX - 5, toY);
+    } else {
+      pen.bezierCurveTo(fromX + bend, fromY, toX - bend - 5, toY, toX - 5, toY);
+    }
+    pen.stroke();
+    pen.fill(new Path2D(`M${toX} ${toY}l-6 -3.5v7z`));
+  }
+
+  #selection() {
+    const { run, pen } = this;
+    let { frame } = this.cursor;
+    if (this.#hasRow(frame)) {
+      const [left, right, y] = this.#place(frame);
+      pen.strokeStyle = this.theme.text;
+      pen.lineWidth = 1.5;
+      pen.strokeRect(left - 1.5, y - STEP_HEIGHT / 2 - 1.5, right - left + 3, STEP_HEIGHT + 3);
+    }
+    for (let link = 0; link < LONGEST_CHAIN && frame !== NONE; link++, frame = run.frames.cause[frame]) {
+      this.#arrow(frame, link ? "arrow" : "text", link ? 1 : 1.8);
+    }
+  }
+
+  #axis(ticks) {
+    const { pen, view, run } = this;
+    this.#box("panel", 0, 0, view.width, AXIS);
+    this.#box("line", 0, AXIS - 1, view.width, 1);
+    for (const { line, text } of ticks) {
+      this.#box("line", Math.round(view.x(line)), 6, 1, AXIS - 6);
+      pen.fillStyle = this.theme.muted;
+      pen.fillText(text, view.x(line) + 5, AXIS / 2 + 0.5);
+    }
+    for (const { frame } of run.findings) this.#flag(frame, "!");
+    this.#flag(run.difference, "≠");
+  }
+
+  #flag(frame, sign) {
+    if (frame === NONE) return;
+    const { pen } = this;
+    const [left, right] = this.#place(frame);
+    const x = Math.round(sign === "!" ? right : left - (this.view.axis.hasColumns ? 0.14 / this.view.perPixel : 0));
+    for (let y = AXIS; y < this.height; y += 6) this.#box("trouble", x - 0.5, y, 1, 3);
+    pen.beginPath();
+    pen.arc(x, AXIS / 2, 7, 0, 2 * Math.PI);
+    pen.fill();
+    pen.fillStyle = this.theme.panel;
+    pen.fillText(sign, x - pen.measureText(sign).width / 2, AXIS / 2 + 0.5);
+  }
+}
+
+// Which pixels of a row some spans cover, so that drawing costs no more than the row is wide.
+class Coverage {
+  constructor({ left, perPixel, width }) {
+    Object.assign(this, { left, scale: 1 / perPixel, width: Math.ceil(width) });
+    this.changes = new Int32Array(this.width + 1);
+  }
+
+  add(from, to, leastPixels) {
+    const first = Math.round((from - this.left) * this.scale);
+    const last = Math.max(Math.round((to - this.left) * this.scale), first + leastPixels);
+    if (last <= 0 || first >= this.width) return;
+    this.changes[Math.max(first, 0)] += 1;
+    this.changes[Math.min(last, this.width)] -= 1;
+  }
+
+  each(draw) {
+    for (let x = 0, depth = 0, from = 0; x <= this.width; x++) {
+      if (!depth) from = x;
+      depth += this.changes[x];
+      if (!depth && x > from) draw(from, x - from);
+    }
+  }
+}

@@ -1,0 +1,41 @@
+// The loop after a step: its ready queue, who waits for what, and its timers.
+import { button, el, fill, withAttributes } from "./dom.js";
+import { NONE, formatTime, grouped } from "./numbers.js";
+
+const MOST_LISTED = 6;
+const MOST_WHEN_OPENED = 500;
+
+export function drawState(panel, run, cursor, state) {
+  const { stays, timers, texts } = run;
+  const who = (lane) => button("link.who", () => cursor.showTask(lane), run.label(lane));
+  const said = (text) => withAttributes(el("span.muted", text), { title: text });
+  const dueIn = (row) => formatTime(Math.max(timers.due[row] - run.frameEnd(cursor.frame), 0));
+
+  panel.querySelector(".loop").textContent = run.loops.length > 1 ? (run.loops[run.loopAt(cursor.frame)] ?? "") : "";
+  drawList(panel.querySelector(".ready"), state.ready, "empty", (row, place) =>
+    el("li.queued", el("span.place", `${place + 1}.`), who(stays.lane[row])),
+  );
+  drawList(panel.querySelector(".waiting"), state.waiting, "no task", (row) =>
+    el("li", who(stays.lane[row]), said(`for ${texts[stays.waitsFor[row]]}`)),
+  );
+  drawList(panel.querySelector(".timers"), state.timers, "none", (row) =>
+    el(
+      "li",
+      timers.lane[row] !== NONE && who(timers.lane[row]),
+      said(texts[timers.text[row]]),
+      el("span.due", timers.endless[row] ? "never due" : `due in ${dueIn(row)}`),
+    ),
+  );
+}
+
+function drawList(section, rows, whenEmpty, item, most = MOST_LISTED) {
+  const more = `and ${grouped(rows.length - most)} more`;
+  const open = () => drawList(section, rows, whenEmpty, item, most + MOST_WHEN_OPENED);
+  section.querySelector(".count").textContent = rows.length ? grouped(rows.length) : "";
+  fill(
+    section.lastElementChild,
+    rows.slice(0, most).map(item),
+    rows.length === 0 && el("li.empty", whenEmpty),
+    rows.length > most && el("li", button("link.more", open, more)),
+  );
+}

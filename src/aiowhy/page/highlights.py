@@ -1,0 +1,76 @@
+"""What deserves a look first: findings, and the slowest tasks."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from aiowhy.analysis import chain_phrases, words
+from aiowhy.analysis.blame import Blame
+from aiowhy.analysis.chain import Chains, Link
+from aiowhy.analysis.slowness import Slowness
+from aiowhy.model import NONE, Model
+from aiowhy.page.frames import Frames
+from aiowhy.page.lanes import Lanes
+from aiowhy.page.source import Source
+from aiowhy.rules import Evidence, Finding
+from aiowhy.terminal.text import printable
+
+MOST_SLOW_TASKS = 20
+_DEEPEST_CHAIN = 3
+
+
+def findings_to_json(
+    model: Model, findings: list[Finding], frames: Frames, source: Source
+) -> list[dict[str, Any]]:
+    def place(fact: Finding | Evidence) -> str:
+        return printable(f"{model.sites.short_file(fact.file)}:{fact.line}") if fact.file else ""
+
+    def evidence(fact: Evidence) -> dict[str, Any]:
+        steps = np.flatnonzero(model.causes.id == fact.step) if fact.step else []
+        frame = frames.of(int(steps[0])) if len(steps) else NONE
+        return {"text": printable(fact.text), "place": place(fact), "frame": frame}
+
+    return [
+        {
+            "rule": finding.rule,
+            "place": place(finding)
+            + (f", {words.count(finding.count, 'time')}" if finding.count > 1 else ""),
+            "site": [source.file_number(finding.file), finding.line],
+            "message": printable(finding.message),
+            "fix": printable(finding.fix),
+            "evidence": list(map(evidence, finding.evidence)),
+            "frame": max(map(frames.of, finding.step_indexes), default=NONE),
+        }
+        for finding in findings
+    ]
+
+
+def slowest_to_json(model: Model, slowness: Slowness, frames: Frames, lanes: Lanes) -> list[dict[str, Any]]:
+    """Of the page's tasks: first those that `aiowhy slow` explains, then the longest of the rest."""
+    split = slowness.split
+    explained = {task: link for task, link in slowness.chains().items() if task in lanes.tasks}
+    longest = lanes.tasks[np.argsort(-split.life[lanes.tasks], kind="stable")[:MOST_SLOW_TASKS]].tolist()
+    chosen = list(dict.fromkeys([*explained, *longest]))[:MOST_SLOW_TASKS]
+    chains = Chains(model, split, Blame(model))
+
+    def worst_frame(task: int) -> int:
+        own, turns = model.tasks.steps_of(task), split.turns
+        own = own[frames.first[own] != NONE]
+        return frames.of(int(own[(turns.end[own] - turns.ready[own]).argmax()])) if len(own) else NONE
+
+    return [
+        {
+            "lane": int(lanes.tasks.searchsorted(task)),
+            "frame": worst_frame(task),
+            "chain": list(_chain(model, explained.get(task) or chains.of(task))),
+        }
+        for task in chosen
+    ]
+
+
+def _chain(model: Model, link: Link, depth: int = 0) -> Iterator[tuple[int, str]]:
+    yield depth, printable(f"{chain_phrases.heading(model, link)}, {chain_phrases.sentence(model, link)}")
+    if depth < _DEEPEST_CHAIN:
+        for below in chain_phrases.notable_links(link):
+            yield from _chain(model, below, depth + 1)
