@@ -121,7 +121,7 @@ class Frames:
         )
 
     def marks_to_json(self) -> dict[str, Any]:
-        """The lines that each frame is known to have run: those that printed, created, cancelled or awaited."""
+        """The lines that each frame is known to have run, because they printed, created a task or such."""
         model = self._model
         sources: list[Any] = [model.tasks, *map(model.table, ("output", "cancels", "ready_awaits"))]
         step, time, site = (

@@ -1,7 +1,7 @@
 // Where things stand in the timeline: the two kinds of axis, and the part of one that is in view.
 import { clamp, formatTime, grouped, range } from "./numbers.js";
 
-export const ROW = 22;
+export const ROW = 24;
 export const AXIS = 20;
 const MARGIN = 14;
 const WIDEST_COLUMN = 190;

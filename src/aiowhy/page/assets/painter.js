@@ -3,7 +3,7 @@ import { AXIS, ROW } from "./geometry.js";
 import { NONE, clamp } from "./numbers.js";
 
 const COLOURS = ["panel", "stripe", "line", "text", "muted", "accent-wash", "on-accent", "running", "delayed", "delayed-wash", "waiting", "arrow", "trouble", "sans"];
-const STEP_HEIGHT = 14;
+const STEP_HEIGHT = 16;
 // With more steps in view than this, only the selected step's causes get arrows.
 const MOST_ARROWS = 160;
 const LONGEST_CHAIN = 6;
@@ -88,8 +88,8 @@ export class Painter {
     const frames = [];
     for (const lane of this.rows.list[index].lanes) {
       for (const stay of run.staysOfLane[lane]) {
-        waiting.add(paused[stay] - gap, ready[stay] + gap, ready[stay] > paused[stay] ? 1 : 0);
-        if (resumed[stay] > ready[stay]) delayed.add(ready[stay], resumed[stay] + gap, 0);
+        if (ready[stay] > paused[stay]) waiting.add(paused[stay] - gap, ready[stay] + gap, 0);
+        if (resumed[stay] > ready[stay]) delayed.add(ready[stay] - (ready[stay] > paused[stay] ? 0 : gap), resumed[stay] + gap, 0);
       }
       for (const frame of run.framesOfLane[lane]) {
         if (end[frame] < left || start[frame] > right) continue;
@@ -142,7 +142,9 @@ export class Painter {
     pen.moveTo(fromX, fromY);
     // To another row it drops at once and then runs along that row's edge, so that it crosses few steps.
     const edgeY = toY + (toY < fromY ? 1 : -1) * (ROW / 2 - 1);
-    if (toX - fromX > 3 * bend) {
+    if (fromY === toY) {
+      pen.lineTo(toX - 5, toY);
+    } else if (toX - fromX > 3 * bend) {
       pen.bezierCurveTo(fromX + bend / 2, fromY, fromX, edgeY, fromX + bend, edgeY);
       pen.lineTo(toX - bend, edgeY);
       pen.bezierCurveTo(toX - bend / 2, edgeY, toX - bend / 2, toY, toX - 5, toY);
