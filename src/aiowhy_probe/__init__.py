@@ -9,23 +9,33 @@ OWN = "AIOWHY_OWN"  # installed packages that count as the user's code, separate
 TASKS = "AIOWHY_TASKS"  # start every task this way: lazy or eager
 TIMING = "AIOWHY_TIMING"  # control the clock and deliveries, as `aiowhy_probe.timing` describes
 GUARD = "AIOWHY_GUARD"  # stop before talking to another machine, and write its name to this file
-SETTINGS = (TRACE, NO_OUTPUT, OWN, TASKS, TIMING, GUARD)
+ALERT = "AIOWHY_ALERT"  # add a byte to this file when the program may be hanging
+SETTINGS = (ALERT, TRACE, NO_OUTPUT, OWN, TASKS, TIMING, GUARD)
 
 _settings = {name: os.environ[name] for name in SETTINGS if name in os.environ}
 
 # A process with another id has been forked from this one.
 STARTED_AS = os.getpid()
 
-# The byte of a trace's header that says the probe reached some process.
-ANNOUNCED_OFFSET = 10
+FILE_MAGIC = b"\x89aiowhy\n"
+# The bytes of a trace's header that say the probe reached some process, and that it failed there.
+ANNOUNCED_OFFSET, FAILURE_OFFSET = 10, 11
+# The failure of a probe that could not put its hooks in. Any other is the errno of a write.
+UNSUPPORTED = 255
 
 
 def announce() -> None:
     """Leave a mark, so that an empty trace can be explained: the probe got here, but no loop ran."""
+    _mark(ANNOUNCED_OFFSET, 1)
+
+
+def _mark(offset: int, value: int) -> None:
     try:
         with open(_settings[TRACE], "r+b", buffering=0) as trace:
-            trace.seek(ANNOUNCED_OFFSET)
-            trace.write(b"\x01")
+            # A process that outlives its run may find another file at that path.
+            if trace.read(len(FILE_MAGIC)) == FILE_MAGIC:
+                trace.seek(offset)
+                trace.write(bytes([value]))
     except (KeyError, OSError):
         pass
 
@@ -49,11 +59,14 @@ def arm() -> None:
 
         timing.arm(_settings[TIMING])
     if TRACE in _settings:
-        from aiowhy_probe import recorder
+        try:
+            from aiowhy_probe import recorder
 
-        recorder.record_process(
-            _settings[TRACE], keep_text=NO_OUTPUT not in _settings, own=_settings.get(OWN, "").split(",")
-        )
+            own = _settings.get(OWN, "").split(",")
+            recorder.record_process(_settings[TRACE], keep_text=NO_OUTPUT not in _settings, own=own)
+        except Exception:
+            # The program's `import asyncio` has to succeed, on any interpreter.
+            _mark(FAILURE_OFFSET, UNSUPPORTED)
     if TASKS in _settings:
         from aiowhy_probe import task_start
 

@@ -3,12 +3,11 @@
 import struct
 from zlib import crc32
 
+from aiowhy_probe import FILE_MAGIC
 from aiowhy_probe.format import VERSION
 
-FILE_MAGIC = b"\x89aiowhy\n"
-# magic, version, whether the probe reached a process, the errno of a write that failed
+# magic, version, whether the probe reached a process, why it failed in one
 FILE_START = struct.Struct("<8sH?B")
-FAILURE_OFFSET = FILE_START.size - 1
 # bytes to keep, where the next segment goes, where the data ends, bytes ever written outside keyframes, laps
 RING = struct.Struct("<QQQQI")
 CHECKSUM = struct.Struct("<I")

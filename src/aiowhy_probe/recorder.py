@@ -10,7 +10,7 @@ from time import monotonic
 
 import aiowhy_probe
 from aiowhy_probe import clock, hooks, journal, lanes, sampler, sites, ticker
-from aiowhy_probe.hooks import patching, steps, watches, workers
+from aiowhy_probe.hooks import coroutines, failures, output, patching, steps, wakers, watches, workers
 from aiowhy_probe.segments import Notes, Tables
 from aiowhy_probe.trace_file import TraceFile
 from aiowhy_probe.writer import Writer
@@ -39,13 +39,21 @@ def record_process(path: str, keep_text: bool = True, own: Iterable[str] = ()) -
     """Record into a trace file until the process ends."""
     journal.keep_text = keep_text
     sites.own_packages.update(filter(None, own))
-    # The program must run even when its trace has been moved, or belongs to another user.
-    with suppress(OSError):
-        attach(Writer(TraceFile(path)))
+    try:
+        file = TraceFile(path)
+    except OSError:
+        # The program must run even when its trace has been moved, or belongs to another user.
+        return
+    try:
+        attach(Writer(file))
+    except Exception:
+        _writers.clear()
+        hooks.uninstall()
+        raise
 
 
 def hold() -> None:
-    """Put the hooks in, and keep them there until `release`. Without a writer, what they note is discarded."""
+    """Put the hooks in, and keep them there until `release`. With no writer, their rows are discarded."""
     global _holds
     with _lock:
         _holds += 1
@@ -113,8 +121,11 @@ def _flush(closing: list[Writer]) -> None:
     time = clock.now()
     if closing:
         watches.note_names()
+    failures.note_unread(bool(closing))
     lanes.note_open_steps(time)
     tables = {name: taken for name, table in journal.tables.items() if (taken := table.take())[0]}
+    if (printed := output.take())[0]:
+        tables["output"] = printed
     size = sum(len(rows) for rows, _ in tables.values())
     # A process that only imports asyncio leaves nothing in the trace.
     writers = [writer for writer in _writers if lanes.any_ran or not writer.file]
@@ -212,7 +223,12 @@ def _tick() -> None:
 def _switch_off() -> None:
     ticker.stop()
     hooks.uninstall()
+    _discard()
+
+
+def _discard() -> None:
     journal.discard()
+    output.take()
 
 
 def _stop_for_fault(error: Exception) -> None:
@@ -243,6 +259,8 @@ def _watch_process() -> None:
 
 def _at_exit() -> None:
     ticker.stop()
+    if _writers:
+        coroutines.note_unstarted()
     close_all()
     _writers.clear()
     _switch_off()
@@ -276,7 +294,9 @@ def _in_child() -> None:
     lanes.any_ran = False
     lanes.forget_running()
     watches.by_id.clear()
-    journal.discard()
+    wakers.running.clear()
+    failures.forget()
+    _discard()
     # What is recorded into memory belongs to the parent.
     _writers[:] = [writer for writer in _writers if writer.file]
     for writer in _writers:

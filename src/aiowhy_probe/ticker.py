@@ -1,43 +1,48 @@
 """The probe's one background thread. `threading` does not know of it, so the program cannot find it."""
 
-import _thread
 import signal
 import sys
+from _thread import LockType, allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable
 from os.path import exists
-from time import sleep
+from time import monotonic, sleep
 
 PERIOD = 0.01
 
 native_id = 0
 
-_stop: _thread.LockType | None = None
-_finished = _thread.allocate_lock()
+_stop: LockType | None = None
+_finished = allocate_lock()
 
 
 def start(tick: Callable[[], None]) -> None:
     global _stop
     if _stop is not None or not _finished.acquire(blocking=False):
         return
-    _stop = _thread.allocate_lock()
+    _stop = allocate_lock()
     _stop.acquire()
     try:
-        _thread.start_new_thread(_run, (tick, _stop))
+        start_new_thread(_run, (tick, _stop))
     except RuntimeError:
         # The interpreter is shutting down, or no thread is to be had. Exit still writes what was recorded.
         _stop = None
         _finished.release()
 
 
-def _run(tick: Callable[[], None], stop: _thread.LockType) -> None:
+def _run(tick: Callable[[], None], stop: LockType) -> None:
     global native_id
-    native_id = _thread.get_native_id()
+    native_id = get_native_id()
     if sys.platform != "win32":
         # A signal delivered to this thread would not interrupt the program's own.
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     try:
-        while not stop.acquire(timeout=PERIOD):
+        # A call that keeps the GIL is only seen by a look straight after it. So look first, and never sleep
+        # on top of a long wait.
+        wait = 0.0
+        while not stop.acquire(timeout=wait):
+            began = monotonic()
             tick()
+            wait = max(PERIOD - (monotonic() - began), 0.0)
     finally:
         _finished.release()
 
@@ -49,7 +54,7 @@ def stop() -> bool:
     if stopping is None:
         return False
     stopping.release()
-    if _thread.get_native_id() != native_id:
+    if get_native_id() != native_id:
         with _finished:
             pass
     return True

@@ -10,7 +10,7 @@ from contextlib import suppress
 from errno import EIO
 from os import close, fstat
 
-from aiowhy_probe import framing
+from aiowhy_probe import FAILURE_OFFSET, UNSUPPORTED, framing
 
 if sys.platform == "win32":
     import msvcrt
@@ -22,6 +22,9 @@ if sys.platform == "win32":
     def _lock(descriptor: int, held: bool) -> None:
         lseek(descriptor, _LOCK_BYTE, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_LOCK if held else msvcrt.LK_UNLCK, 1)
+
+    def _claim(descriptor: int, alone: bool) -> None:
+        """Windows itself refuses to delete a file that is open."""
 
     def _open(path: str) -> int:
         return os.open(path, os.O_RDWR | os.O_BINARY)
@@ -42,7 +45,11 @@ else:
     _FIRST_DESCRIPTOR = 200
 
     def _lock(descriptor: int, held: bool) -> None:
-        fcntl.lockf(descriptor, fcntl.LOCK_EX if held else fcntl.LOCK_UN)
+        fcntl.lockf(descriptor, fcntl.LOCK_EX if held else fcntl.LOCK_UN, 1)
+
+    def _claim(descriptor: int, alone: bool) -> None:
+        """Each process that has the file open shares a lock on its second byte."""
+        fcntl.lockf(descriptor, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB, 1, 1)
 
     def _open(path: str) -> int:
         low = os.open(path, os.O_RDWR)
@@ -55,11 +62,20 @@ else:
         return high
 
 
+def remove_unless_in_use(path: str | os.PathLike[str]) -> None:
+    with suppress(OSError):
+        with open(path, "r+b") as file:
+            _claim(file.fileno(), alone=True)
+        os.unlink(path)
+
+
 class TraceFile:
     def __init__(self, path: str) -> None:
         self._path = path
         self._descriptor = _open(path)
         self._identity = fstat(self._descriptor)
+        with suppress(OSError):
+            _claim(self._descriptor, alone=False)
         self.keep = 0
         # The bytes that all writers together have added outside keyframes, as far as this one has seen.
         self.progress = 0
@@ -79,7 +95,7 @@ class TraceFile:
         except OSError as error:
             # A byte that is there already can be written even on a full disk.
             with suppress(OSError):
-                self._write(framing.FAILURE_OFFSET, bytes([min(error.errno or EIO, 255)]))
+                self._write(FAILURE_OFFSET, bytes([min(error.errno or EIO, UNSUPPORTED - 1)]))
             raise
         finally:
             _lock(self._descriptor, False)

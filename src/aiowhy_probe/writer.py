@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from os import getpid, getppid, urandom
 from time import time as wall_time
 
-from aiowhy_probe import framing, journal, lanes, sites
+from aiowhy_probe import framing, journal, lanes, literals, sites
 from aiowhy_probe.segments import Notes, Tables, pack_segment
 from aiowhy_probe.trace_file import TraceFile
 
@@ -121,8 +121,17 @@ class Writer:
 
 def _site_notes(first: int, last: int) -> Notes:
     fresh = sites.defined[first:last]
+    if not fresh:
+        return []
+    source = sites.cited_lines(fresh)
     definitions = [definition for definition, _ in fresh]
-    return [{"kind": "sites", "sites": definitions, "source": sites.cited_lines(fresh)}] if fresh else []
+    return [
+        {
+            "kind": "sites",
+            "sites": definitions,
+            "source": source if journal.keep_text else literals.masked(source),
+        }
+    ]
 
 
 def _longest(tables: Tables) -> int:

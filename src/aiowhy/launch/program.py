@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 
@@ -27,10 +28,19 @@ def command_for(program: Sequence[str]) -> list[str]:
     # A tool installed beside aiowhy is found even when its environment is not activated.
     found = shutil.which(first) or shutil.which(first, path=os.path.dirname(sys.executable))
     if found:
+        _require_interpreter(found)
         return [found, *program[1:]]
     if os.path.isfile(first) or os.path.isfile(os.path.join(first, "__main__.py")):
         return [sys.executable, *program]
     raise AiowhyError(f"no such script or command: {first}")
+
+
+def _require_interpreter(command: str) -> None:
+    """The tools of a virtual environment that has been moved name a Python that is gone."""
+    with suppress(OSError), open(command, "rb") as file:
+        words = file.readline(4096).split() if file.read(2) == b"#!" else []
+        if words and sys.platform != "win32" and not os.path.exists(words[0]):
+            raise AiowhyError(f"cannot start {command}: its interpreter {os.fsdecode(words[0])} is missing")
 
 
 def _require_module(words: Sequence[str]) -> None:

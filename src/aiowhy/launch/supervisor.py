@@ -1,20 +1,19 @@
 """Running the program to its end, as if aiowhy were not in between."""
 
-import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import FrameType
 from typing import IO, Any, NoReturn
 
 import aiowhy_probe
 from aiowhy.errors import AiowhyError
 from aiowhy.launch.environment import probed_environment
+from aiowhy.launch.relay import Relay
 from aiowhy_probe import framing
 from aiowhy_probe.segments import pack_segment
 from aiowhy_probe.trace_file import TraceFile
@@ -24,8 +23,6 @@ TIMED_OUT = 124
 _WATCH_PERIOD = 0.25
 # After a timeout, how long the program gets to end on SIGTERM.
 _GRACE = 2.0
-_PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
-_FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 
 
 @dataclass
@@ -46,26 +43,24 @@ def record_program(
     watch: Callable[[], None] | None = None,
     streams: Mapping[str, IO[Any] | int] | None = None,
 ) -> Outcome:
-    """Run `command` with the probe writing to `trace`, which exists. `watch` is called now and then meanwhile."""
-    outcome = Outcome()
+    """Run `command` with the probe writing to `trace`, which exists. `watch` is called now and then."""
     environment = probed_environment({**(settings or {}), aiowhy_probe.TRACE: str(trace)})
-    children: list[subprocess.Popen[bytes]] = []
-    with _passing_signals(children, outcome):
+    # Held open, the trace is safe from pruning, and the exit goes to it even if the program moves it.
+    with closing(TraceFile(str(trace))) as file, Relay() as relay:
         try:
             # Descriptors that the shell opened for the program stay open.
-            children.append(subprocess.Popen(command, env=environment, close_fds=False, **(streams or {})))  # type: ignore[call-overload]
+            child = subprocess.Popen(command, env=environment, close_fds=False, **(streams or {}))  # type: ignore[call-overload]
         except OSError as error:
             raise AiowhyError(f"cannot start {command[0]}: {error.strerror}") from None
-        outcome.timed_out = not _wait(children[0], timeout, watch)
-        if outcome.timed_out:
-            _end(children[0])
-        outcome.status = children[0].wait()
-    # A full disk has stopped the probe already, and the reader says so.
-    with suppress(OSError):
-        file = TraceFile(str(trace))
+        relay.connect(child)
+        timed_out = not _wait(child, timeout, watch)
+        if timed_out:
+            _end(child)
+        outcome = Outcome(child.wait(), timed_out, relay.received)
         notes = [{"kind": "exit", **vars(outcome)}]
-        file.append([pack_segment(framing.SUPERVISOR, 0, time.perf_counter(), 0, notes, {})])
-        file.close()
+        # A full disk has stopped the probe already, and the reader says so.
+        with suppress(OSError):
+            file.append([pack_segment(framing.SUPERVISOR, 0, time.perf_counter(), 0, notes, {})])
     return outcome
 
 
@@ -100,39 +95,6 @@ def _end(child: subprocess.Popen[bytes]) -> None:
             member.kill()
 
 
-@contextmanager
-def _passing_signals(children: list[subprocess.Popen[bytes]], outcome: Outcome) -> Iterator[None]:
-    def pass_on(number: int, frame: FrameType | None) -> None:
-        outcome.signals.append(number)
-        if not (signal.Signals(number).name in _FROM_KEYBOARD and _has_the_terminal()):
-            for child in children:
-                child.send_signal(number)
-
-    numbers = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
-    # A signal that is ignored here, as under nohup, must stay ignored in the program.
-    previous = {
-        number: signal.getsignal(number) for number in numbers if signal.getsignal(number) != signal.SIG_IGN
-    }
-    for number in previous:
-        signal.signal(number, pass_on)
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def _has_the_terminal() -> bool:
-    """If so, Ctrl-C has reached the program too, and passing it on would press it twice."""
-    if sys.platform == "win32":
-        return True
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
-
-
 def exit_as(outcome: Outcome) -> NoReturn:
     """End this process as the program ended, by the same signal if it was one."""
     if outcome.timed_out:
@@ -144,4 +106,6 @@ def exit_as(outcome: Outcome) -> NoReturn:
         if -outcome.status != signal.SIGKILL:
             signal.signal(-outcome.status, signal.SIG_DFL)
         signal.raise_signal(-outcome.status)
+        # A container's first process outlives its own signals. This is the status that a shell would show.
+        sys.exit(128 - outcome.status)
     sys.exit(outcome.status)

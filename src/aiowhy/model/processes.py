@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiowhy.model.numbering import Numbering
 from aiowhy.trace.reader import MEMORY, Trace
+from aiowhy_probe import UNSUPPORTED
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
     missing = []
     if not trace.header.intact:
         missing.append("The file's header is cut or damaged, so its end may be missing.")
-    if trace.header.failure:
+    if trace.header.failure == UNSUPPORTED:
+        missing.append("A process was not recorded: aiowhy could not hook into its Python.")
+    elif trace.header.failure:
         missing.append(f"Recording stopped when a write failed: {os.strerror(trace.header.failure)}.")
     if trace.cut_bytes:
         missing.append(f"The file has been cut: its last {trace.cut_bytes:,} bytes are gone.")
@@ -72,14 +75,16 @@ def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
             missing.append(f"The record of {who} lacks {lost:,} of its segments.")
         if faults := record.notes["fault"]:
             missing.append(f"Recording of {who} stopped on a fault in aiowhy ({faults[0]['error']}).")
-        elif not record.ended and not trace.header.failure:
+        elif not record.ended:
             missing.append(f"The record of {who} has no end: {_why_unended(trace)}.")
         if clipped := sum(note["characters"] for note in record.notes["clipped"]):
-            missing.append(f"{clipped:,} characters of very long writes by {who} were left out.")
+            missing.append(f"{clipped:,} characters printed by {who} were left out.")
     return missing
 
 
 def _why_unended(trace: Trace) -> str:
+    if trace.header.failure not in (0, UNSUPPORTED):
+        return "that part could not be written"
     if trace.cut_bytes or trace.damaged_bytes or not trace.header.intact:
         return "that part of the file may be lost"
     if trace.exit and len(trace.records) == 1 and (status := trace.exit["status"]) < 0:

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from aiowhy.errors import AiowhyError
-from aiowhy_probe import framing
+from aiowhy_probe import FILE_MAGIC
 from aiowhy_probe.framing import file_header
+from aiowhy_probe.trace_file import remove_unless_in_use
 
 FOLDER = Path(".aiowhy")
 SUFFIX = ".aiowhy"
@@ -87,8 +88,8 @@ def _require_replaceable(path: Path) -> None:
     if not path.is_file():
         raise AiowhyError(f"cannot write {path}: it is not a regular file")
     with path.open("r+b") as file:
-        start = file.read(len(framing.FILE_MAGIC))
-    if start not in (b"", framing.FILE_MAGIC):
+        start = file.read(len(FILE_MAGIC))
+    if start not in (b"", FILE_MAGIC):
         raise AiowhyError(f"will not overwrite {path}: it is not an aiowhy trace")
 
 
@@ -98,8 +99,8 @@ def _make_folder() -> None:
 
 
 def _prune() -> None:
-    """Keep the newest of the traces that were given a default name."""
+    """Keep the newest of the traces that were given a default name, and any that is still being written."""
     with suppress(FileNotFoundError):
         traces = sorted(FOLDER.glob(f"{'[0-9]' * 8}-*-*{SUFFIX}"), key=lambda path: path.stat().st_mtime)
         for path in traces[: 1 - KEPT_TRACES]:
-            path.unlink()
+            remove_unless_in_use(path)

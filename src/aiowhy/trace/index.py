@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aiowhy.errors import AiowhyError
-from aiowhy_probe import format, framing
+from aiowhy_probe import FILE_MAGIC, format, framing
 from aiowhy_probe.framing import FILE_HEADER_SIZE, SEGMENT_HEADER_SIZE, SEGMENT_MAGIC
 
 Bytes = bytes | mmap
@@ -70,7 +70,7 @@ def mapped(path: Path) -> Iterator[tuple[Bytes, Header]]:
 def read_header(data: Bytes, name: object) -> Header:
     """A file cut inside its header is still a trace, with nothing in it."""
     start = data[:FILE_HEADER_SIZE]
-    if not start or not framing.FILE_MAGIC.startswith(start[: len(framing.FILE_MAGIC)]):
+    if not start or not FILE_MAGIC.startswith(start[: len(FILE_MAGIC)]):
         raise AiowhyError(f"{name} is not an aiowhy trace" + ("" if start else ": it is empty"))
     if len(start) < framing.FILE_START.size:
         return Header()

@@ -28,7 +28,7 @@ class Trace:
     header: Header
     # Bytes that the header counts and the file lacks.
     cut_bytes: int
-    # Bytes that belong to no whole segment. A full ring has such remnants by design, so none are counted there.
+    # Bytes that belong to no whole segment. A full ring has such remnants by design, and counts none.
     damaged_bytes: int
     # Whether older segments, which the file holds, were left unread.
     skipped: bool
@@ -40,7 +40,7 @@ class Trace:
 
     @property
     def wrapped(self) -> bool:
-        """Whether the file has reached the size to keep, so that its oldest segments have been written over."""
+        """Whether the file has reached the size to keep, and its oldest segments have been written over."""
         return self.header.laps > 0
 
 

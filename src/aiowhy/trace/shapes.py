@@ -1,4 +1,4 @@
-"""What the JSON in a segment must look like. Kinds, tables and fields that are not listed pass as they are."""
+"""What the JSON in a segment must look like. Kinds, tables and fields that are not listed pass."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ _VALUES: dict[str, Any] = {
     "names": str,
     "output": str,
     "failures": {"type": str, "message": str, "traceback": [int]},
+    "errors": {"type": str, "message": str, "traceback": [int]},
 }
 _CONTENTS = {"notes": [{"kind": str}], "blocks": [(str, int, int)], "values": {str: list}}
 _LARGEST_NUMBER = 2**63 - 1

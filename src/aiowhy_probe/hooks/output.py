@@ -13,12 +13,18 @@ from aiowhy_probe import clock, format, journal, lanes, sites
 from aiowhy_probe.hooks import patching
 
 # Of one write, at most this many characters are kept. The rest is counted.
-LONGEST_WRITE = 1 << 16
+LONGEST_WRITE = 1 << 22
+# A longer write takes several rows, so that segments can be kept small.
+_LONGEST_ROW = 1 << 13
+# Writes that continue a line join its row, up to this length. That counts on the GIL.
+_LONGEST_JOINED = 512 if patching.TESTED_PYTHON else 0
 # With this much text waiting, the printing thread writes it out itself, so that memory stays flat.
 _BACKLOG = 1 << 21
-_ROW_WEIGHT = 32
+_ROW_WEIGHT = 100
 
-_table = journal.tables["output"]
+_pack = journal.tables["output"].pack
+# Each packed row, then its text.
+_pending: list[Any] = []
 _hooked: weakref.WeakSet[Any] = weakref.WeakSet()
 _on_backlog: Callable[[], None]
 _waiting = 0
@@ -30,6 +36,17 @@ def install(on_backlog: Callable[[], None]) -> None:
     _on_backlog = on_backlog
     patching.undo.append(_unhook_streams)
     _hook_logging()
+
+
+def take() -> tuple[bytes, list[object]]:
+    """Remove and return the rows so far, with their texts."""
+    global _waiting
+    _waiting = 0
+    # No call lies between the copy and the removal, so no other thread can add to the last row meanwhile.
+    count = len(_pending)
+    taken = _pending[:count]
+    del _pending[:count]
+    return b"".join(taken[::2]), taken[1::2]
 
 
 def hook_streams() -> None:
@@ -50,16 +67,33 @@ def _unhook_streams() -> None:
 
 
 def _noting_write(original: Callable[[str], int], kind: int) -> Callable[[str], int]:
+    row, row_step = b"", 0
+
     @patching.unseen
     def write(text: str, /) -> int:
+        nonlocal row, row_step
         try:
             written = original(text)
         except BaseException as error:
             patching.drop_frames(error)
             raise
         try:
-            if text and patching.undo:
-                _note(text, 0 if text == "\n" else sites.user_site(_getframe().f_back), kind)
+            if type(text) is not str:
+                text = str.__str__(text)
+            step = _step()
+            # `print` writes each argument, each separator and the line's end by itself.
+            if (
+                len(text) < _LONGEST_JOINED
+                and step == row_step
+                and _pending
+                and _pending[-2] is row
+                and _pending[-1][-1] != "\n"
+                and not _pending[-1][_LONGEST_JOINED:]
+            ):
+                _pending[-1] += text
+            elif text and patching.undo:
+                row, row_step = _pack(step, clock.now(), sites.user_site(_getframe().f_back), kind), step
+                _note(row, text)
         except Exception as error:
             patching.fault(error)
         return written
@@ -67,19 +101,38 @@ def _noting_write(original: Callable[[str], int], kind: int) -> Callable[[str], 
     return write
 
 
-def _note(text: str, site: int, kind: int) -> None:
+def _step() -> int:
+    lane = lanes.running.get(get_ident())
+    # On a compiled loop, protocol callbacks run between steps. Minus the lane tells the reader so.
+    return (lane.open[0] or -lane.id) if lane else 0
+
+
+def _note(row: bytes, text: str) -> None:
     global _waiting
+    size = len(text)
+    if size <= _LONGEST_ROW:
+        _pending.extend((row, text))
+    else:
+        _note_long(row, text)
+    _waiting += size + _ROW_WEIGHT
+    if _waiting > _BACKLOG:
+        _clear_backlog()
+
+
+def _note_long(row: bytes, text: str) -> None:
     if len(text) > LONGEST_WRITE:
         journal.note("clipped", characters=len(text) - LONGEST_WRITE)
         text = text[:LONGEST_WRITE] + ("…\n" if text.endswith("\n") else "…")
-    lane = lanes.running.get(get_ident())
-    # On a compiled loop, protocol callbacks run between steps. Minus the lane tells the reader so.
-    step = (lane.open[0] or -lane.id) if lane else 0
-    _table.put_value(text, step, clock.now(), site, kind)
-    _waiting += len(text) + _ROW_WEIGHT
-    if _waiting > _BACKLOG:
-        _waiting = 0
+    for start in range(0, len(text), _LONGEST_ROW):
+        _pending.extend((row, text[start : start + _LONGEST_ROW]))
+
+
+def _clear_backlog() -> None:
+    if lanes.any_ran:
         _on_backlog()
+    else:
+        # This may be a filter that only imports asyncio, and must not crowd the others out of the trace.
+        journal.note("clipped", characters=sum(len(str(text)) for text in take()[1]))
 
 
 def _hook_logging() -> None:
@@ -110,7 +163,7 @@ def _note_log(handler: Any, record: Any, text: object) -> None:
     identity, previous = (id(record), record.created), _last_logged
     _last_logged = identity
     if identity != previous and not _reaches_console(record):
-        _note(text + "\n", sites.user_site(_getframe(2)), format.LOG)
+        _note(_pack(_step(), clock.now(), sites.user_site(_getframe(2)), format.LOG), text + "\n")
 
 
 def _is_console(handler: Any) -> bool:

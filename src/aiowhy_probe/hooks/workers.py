@@ -1,6 +1,6 @@
 """Seeing a worker of `multiprocessing.Pool` finish a job.
 
-Leaving `with Pool()` kills the workers as soon as the last result is in, so each job's record is written first.
+Leaving `with Pool()` kills the workers once the last result is in, so each job's record is written first.
 """
 
 import sys
