@@ -31,6 +31,10 @@ class Frames:
         self._explains_all = len(window.steps) <= MOST_EXPLAINED
         self.step: Indexes = np.array([entry.step for entry in self._entries], np.int32)
         self.start: Times = np.array([entry.time for entry in self._entries], np.float64)
+        # The eager step that cuts each frame short, or NONE.
+        self.nested: Indexes = np.array(
+            [entry.events[-1].nested if entry.events else NONE for entry in self._entries], np.int32
+        )
         self.end: Times = self._ends()
         # By step: its first and its last frame, or NONE.
         self.first: Indexes = np.full(len(model.steps), NONE, np.int32)
@@ -44,10 +48,7 @@ class Frames:
 
     def _ends(self) -> Times:
         steps = self._model.steps
-        nested = np.array(
-            [each.events[-1].nested if each.events else NONE for each in self._entries], np.int32
-        )
-        end = np.where(nested != NONE, pick(steps.start, nested), pick(steps.end, self.step))
+        end = np.where(self.nested != NONE, pick(steps.start, self.nested), pick(steps.end, self.step))
         return np.where(self.step == NONE, self.start, end)
 
     def of(self, step: int) -> int:

@@ -1,4 +1,4 @@
-"""What a loop held from frame to frame: its waiting and ready tasks, and its timers.
+"""What a loop held from frame to frame: its waiting and ready tasks, its timers and its locks.
 
 A row is there after each frame from its `from` up to, but without, its `to`.
 """
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from aiowhy.analysis import phrases, words
+from aiowhy.analysis.holders import Holders
 from aiowhy.analysis.time_split import TimeSplit
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End
@@ -47,7 +48,7 @@ class Stays:
             return []
         return [f"Also left out: {words.count(self._left_out, 'task')} that did not run in this part."]
 
-    def to_json(self, texts: Texts, lanes: Indexes) -> dict[str, Any]:
+    def to_json(self, texts: Texts, lanes: Indexes, holders: Holders) -> dict[str, Any]:
         model, steps = self._model, self._model.steps
         paused, ready, resumed = (
             self._turns.columns[name][self._rows] for name in ("paused", "ready", "start")
@@ -62,6 +63,7 @@ class Stays:
             lane=lanes,
             site=np.where(self.before == NONE, defined, pick(steps.site, self.before)),
             waitsFor=self._waits_for(texts, ready_from > first),
+            lock=pick(holders.awaited, self.before),
         )
 
     def _frames_of(self, paused: Times, ready: Times, resumed: Times) -> tuple[Indexes, Indexes, Indexes]:
@@ -90,6 +92,38 @@ class Stays:
         return numbers
 
 
+def interruptions_to_json(model: Model, frames: Frames, texts: Texts, lanes: Indexes) -> dict[str, Any]:
+    """Rows like those of `Stays`, for a step that stands still while an eager task starts inside it."""
+    own = np.flatnonzero(frames.step != NONE)
+    own = own[np.argsort(frames.step[own], kind="stable")]
+    goes_on = frames.step[own[1:]] == frames.step[own[:-1]]
+    first, to = own[:-1][goes_on], own[1:][goes_on]
+    eager = model.steps.task[frames.nested[first]]
+    return table(
+        {
+            "start": frames.end[first],
+            "waiting": frames.start[to] - frames.end[first],
+            "delayed": np.zeros(len(to)),
+        },
+        **{"from": first},
+        ready=to,
+        to=to,
+        lane=lanes[first],
+        site=model.tasks.site[eager],
+        waitsFor=texts.numbers(f"the eager start of {model.tasks.label(task)}" for task in eager.tolist()),
+        lock=np.full(len(to), NONE),
+    )
+
+
+def holds_to_json(model: Model, frames: Frames, texts: Texts, holders: Holders) -> dict[str, Any]:
+    """Who held the locks and semaphores that some task waited for."""
+    holds = holders.holds
+    first, to = frames.by(holds.start), frames.by(holds.end)
+    rows = np.flatnonzero((first < to) & (holds.task != NONE) & np.isin(holds.lock, holders.awaited))
+    holder = texts.shared(rows, [holds.task[rows]], lambda row: model.tasks.label(holds.task[row]))
+    return table(**{"from": first[rows]}, to=to[rows], lock=holds.lock[rows], holder=holder)
+
+
 def timers_to_json(
     model: Model, frames: Frames, split: TimeSplit, texts: Texts, lane_of_step: Indexes
 ) -> dict[str, Any]:
@@ -104,14 +138,9 @@ def timers_to_json(
     callback = np.where(lane == NONE, timers.callback[rows], 0)
 
     def describe(row: int) -> str:
-        owner = (
-            ""
-            if pick(lane_of_step, timers.step[row : row + 1])[0] != NONE
-            else model.sites[timers.callback[row]].name
-        )
-        return ", ".join(
-            filter(None, [owner, phrases.timer_delay(model, row) + phrases.at(model, timers.site[row])])
-        )
+        is_owned = timers.step[row] != NONE and lane_of_step[timers.step[row]] != NONE
+        purpose = "" if is_owned else f" for {model.sites[timers.callback[row]].name}"
+        return f"{phrases.timer_delay(model, row)} timer{phrases.at(model, timers.site[row])}{purpose}"
 
     keys = [(due - timers.time[rows]).round(4), timers.site[rows], callback]
     return table(

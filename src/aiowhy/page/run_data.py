@@ -4,13 +4,14 @@ from typing import Any
 
 from aiowhy import rules
 from aiowhy.analysis import summary
+from aiowhy.analysis.holders import Holders
 from aiowhy.analysis.slowness import Slowness
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End
 from aiowhy.page.frames import EVENT_KINDS, Frames
 from aiowhy.page.highlights import findings_to_json, slowest_to_json
 from aiowhy.page.lanes import Lanes
-from aiowhy.page.loop_state import Stays, timers_to_json
+from aiowhy.page.loop_state import Stays, holds_to_json, interruptions_to_json, timers_to_json
 from aiowhy.page.packing import TICKS_PER_SECOND, Texts
 from aiowhy.page.source import Source
 from aiowhy.page.window import Scope, Window
@@ -27,17 +28,21 @@ def describe(model: Model, scope: Scope, difference: int = NONE) -> dict[str, An
     frames = Frames(model, window)
     stays = Stays(model, window, frames, slowness.split)
     lanes = Lanes(model, frames, stays)
-    texts, source = Texts(), Source(model)
+    texts, source, holders = Texts(), Source(model), Holders(model)
     tables = {
         "frames": frames.to_json(texts, lanes.of_frame),
         "events": frames.events_to_json(texts),
         "marks": frames.marks_to_json(),
         "lanes": lanes.to_json(texts, slowness.split),
-        "stays": stays.to_json(texts, lanes.of_stay),
+        "stays": stays.to_json(texts, lanes.of_stay, holders),
+        "interruptions": interruptions_to_json(model, frames, texts, lanes.of_frame),
+        "holds": holds_to_json(model, frames, texts, holders),
         "timers": timers_to_json(model, frames, slowness.split, texts, lanes.of_step),
     }
     return {
         "headline": summary.headline(model),
+        "lastStep": int(model.causes.id[window.shown].max(initial=0)),
+        "keepsText": all(process.keeps_text for process in model.processes),
         "empty": "" if len(frames) else printable(f"Nothing was recorded: {why_empty(model)}."),
         "notices": list(map(printable, [*window.left_out(), *stays.left_out(), *model.missing])),
         "overview": window.overview(),

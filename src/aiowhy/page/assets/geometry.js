@@ -28,9 +28,11 @@ export function timeAxis(run) {
 
 export function stepAxis({ frames, stays }) {
   const start = Float64Array.from(frames.id, (_, frame) => frame);
-  const after = (column) => Float64Array.from(column, (frame, row) => Math.min(frame + 1, stays.to[row]));
+  // What outlasts the last frame runs on into the margin, to show that it never ended.
+  const resumed = Float64Array.from(stays.to, (frame) => (frame < frames.length ? frame : frame + 0.3));
+  const after = (column) => resumed.map((to, row) => Math.min(column[row] + (column[row] < frames.length ? 1 : 0.3), to));
   return {
-    ...{ start, end: start.map((frame) => frame + 1), resumed: stays.to },
+    ...{ start, end: start.map((frame) => frame + 1), resumed },
     ...{ paused: after(stays.from), ready: after(stays.ready) },
     bounds: [0, frames.length],
     leastPerPixel: 1 / WIDEST_COLUMN,

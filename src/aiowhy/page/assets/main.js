@@ -51,7 +51,7 @@ class Page {
     byId("verdict").hidden = false;
     fill(
       byId("verdict"),
-      hasDifference && button("difference", () => this.#goToDifference(), "≠ First difference"),
+      hasDifference && button("difference", () => this.#goToDifference(), "Go to first difference"),
       el("h2", headline),
       sentences.map((sentence) => el("p.text", sentence)),
     );

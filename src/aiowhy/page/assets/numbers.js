@@ -26,7 +26,7 @@ export function grouped(number) {
 }
 
 // With digits enough to tell apart times that lie `resolution` apart.
-export function formatTime(seconds, resolution = Math.max(seconds / 100, 1e-4)) {
+export function formatTime(seconds, resolution = Math.max(seconds / 99.9, 1e-4)) {
   const [scale, unit] = seconds >= 1 ? [1, "s"] : [1000, "ms"];
   const digits = clamp(Math.ceil(-Math.log10(resolution * scale) - 1e-9), 0, 7);
   return `${(seconds * scale).toFixed(digits)} ${unit}`;

@@ -1,9 +1,12 @@
 // Drawing the timeline's bars, arrows and axis on its canvas. Only the rows in view are drawn.
+import { Coverage, DenseCoverage } from "./coverage.js";
 import { AXIS, ROW } from "./geometry.js";
 import { NONE, clamp } from "./numbers.js";
 
-const COLOURS = ["panel", "stripe", "line", "text", "muted", "accent-wash", "on-accent", "running", "delayed", "delayed-wash", "waiting", "arrow", "trouble", "sans"];
+const COLOURS = ["panel", "stripe", "line", "text", "muted", "accent-wash", "on-accent", "running", "brief", "delayed", "delayed-wash", "waiting", "arrow", "trouble", "sans"];
 const STEP_HEIGHT = 16;
+// For steps that are too short for the width that they need to be seen.
+const BRIEF_HEIGHT = 10;
 // With more steps in view than this, only the selected step's causes get arrows.
 const MOST_ARROWS = 160;
 const LONGEST_CHAIN = 6;
@@ -82,25 +85,28 @@ export class Painter {
   #row(index) {
     const { run, view } = this;
     const { start, end, paused, ready, resumed } = view.axis;
-    const [waiting, delayed, running, matching] = [0, 0, 0, 0].map(() => new Coverage(view));
+    const [waiting, delayed, brief, matching] = Array.from({ length: 4 }, () => new Coverage(view));
+    const running = new DenseCoverage(view);
     const gap = view.axis.hasColumns ? Math.min(0.14, 14 * view.perPixel) : 0;
     const { left, right } = view;
     const frames = [];
     for (const lane of this.rows.list[index].lanes) {
       for (const stay of run.staysOfLane[lane]) {
-        if (ready[stay] > paused[stay]) waiting.add(paused[stay] - gap, ready[stay] + gap, 0);
-        if (resumed[stay] > ready[stay]) delayed.add(ready[stay] - (ready[stay] > paused[stay] ? 0 : gap), resumed[stay] + gap, 0);
+        if (ready[stay] > paused[stay]) waiting.add(paused[stay] - gap, ready[stay] + gap);
+        if (resumed[stay] > ready[stay]) delayed.add(ready[stay] - (ready[stay] > paused[stay] ? 0 : gap), resumed[stay] + gap);
       }
       for (const frame of run.framesOfLane[lane]) {
         if (end[frame] < left || start[frame] > right) continue;
         frames.push(frame);
-        running.add(start[frame] + gap, end[frame] - gap, 2);
+        brief.add(start[frame] + gap, end[frame] - gap, 2);
+        running.add(start[frame] + gap, end[frame] - gap);
         if (this.matches?.has(frame)) matching.add(start[frame] + gap, end[frame] - gap, 4);
       }
     }
     const y = this.#middle(index);
     waiting.each((x, width) => this.#box("waiting", x, y - 1, width, 2));
     delayed.each((x, width) => this.#box(this.hatch, x, y - 4, width, 8));
+    brief.each((x, width) => this.#box("brief", x, y - BRIEF_HEIGHT / 2, width, BRIEF_HEIGHT));
     running.each((x, width) => this.#box("running", x, y - STEP_HEIGHT / 2, width, STEP_HEIGHT));
     matching.each((x, width) => this.#box("text", x, y + STEP_HEIGHT / 2 + 1, width, 3));
     return frames;
@@ -179,43 +185,22 @@ export class Painter {
       pen.fillText(text, view.x(line) + 5, AXIS / 2 + 0.5);
     }
     for (const { frame } of run.findings) this.#flag(frame, "!");
-    this.#flag(run.difference, "≠");
+    this.#flag(run.difference, "differs");
   }
 
-  #flag(frame, sign) {
+  #flag(frame, word) {
     if (frame === NONE) return;
     const { pen } = this;
     const [left, right] = this.#place(frame);
-    const x = Math.round(sign === "!" ? right : left - (this.view.axis.hasColumns ? 0.14 / this.view.perPixel : 0));
-    for (let y = AXIS; y < this.height; y += 6) this.#box("trouble", x - 0.5, y, 1, 3);
+    const [x, width] = [Math.round((left + right) / 2), Math.max(pen.measureText(word).width + 10, 15)];
+    for (let y = AXIS; y < this.#middle(this.rows.ofLane[this.run.frames.lane[frame]]) - STEP_HEIGHT / 2; y += 6) {
+      this.#box("trouble", x - 0.5, y, 1, 3);
+    }
+    pen.fillStyle = this.theme.trouble;
     pen.beginPath();
-    pen.arc(x, AXIS / 2, 7, 0, 2 * Math.PI);
+    pen.roundRect(x - width / 2, 2, width, 15, 8);
     pen.fill();
     pen.fillStyle = this.theme.panel;
-    pen.fillText(sign, x - pen.measureText(sign).width / 2, AXIS / 2 + 0.5);
-  }
-}
-
-// Which pixels of a row some spans cover, so that drawing costs no more than the row is wide.
-class Coverage {
-  constructor({ left, perPixel, width }) {
-    Object.assign(this, { left, scale: 1 / perPixel, width: Math.ceil(width) });
-    this.changes = new Int32Array(this.width + 1);
-  }
-
-  add(from, to, leastPixels) {
-    const first = Math.round((from - this.left) * this.scale);
-    const last = Math.max(Math.round((to - this.left) * this.scale), first + leastPixels);
-    if (last <= 0 || first >= this.width) return;
-    this.changes[Math.max(first, 0)] += 1;
-    this.changes[Math.min(last, this.width)] -= 1;
-  }
-
-  each(draw) {
-    for (let x = 0, depth = 0, from = 0; x <= this.width; x++) {
-      if (!depth) from = x;
-      depth += this.changes[x];
-      if (!depth && x > from) draw(from, x - from);
-    }
+    pen.fillText(word, x - pen.measureText(word).width / 2, AXIS / 2);
   }
 }

@@ -5,11 +5,11 @@ export class Run {
   constructor({ tables, ticksPerSecond, ...facts }) {
     Object.assign(this, facts);
     for (const [name, table] of Object.entries(tables)) this[name] = unpack(table, ticksPerSecond);
+    this.stays = joined(this.stays, this.interruptions);
     this.framesOfLane = rowsByLane(this.frames, this.lanes.length);
     this.staysOfLane = rowsByLane(this.stays, this.lanes.length);
     const output = this.eventKinds.indexOf("output");
     this.printed = range(0, this.events.length).filter((event) => this.events.kind[event] === output);
-    this.lastId = this.frames.id.reduce((most, id) => Math.max(most, id), 0);
   }
 
   label(lane) {
@@ -47,7 +47,7 @@ export class Run {
     return this.lanes.loop[this.frames.lane[frame]];
   }
 
-  // The rows of `stays` and `timers` that hold after a frame.
+  // The rows of `stays`, `timers` and `holds` that hold after a frame.
   stateAfter(frame) {
     const { stays, timers, lanes } = this;
     const loop = this.loopAt(frame);
@@ -57,6 +57,7 @@ export class Run {
       ready: held.filter((row) => stays.ready[row] <= frame),
       waiting: held.filter((row) => stays.ready[row] > frame).sort((a, b) => stays.lane[a] - stays.lane[b]),
       timers: rowsHolding(timers, frame).filter((row) => isHere(timers.loop[row])),
+      holds: rowsHolding(this.holds, frame),
     };
   }
 }
@@ -69,6 +70,16 @@ function unpack({ times, numbers }, ticksPerSecond) {
       for (let row = 0, sum = 0; row < column.length; row++) column[row] = (sum += differences[row]) / scale;
       table.length = column.length;
     }
+  }
+  return table;
+}
+
+function joined({ length, ...columns }, more) {
+  const table = { length: length + more.length };
+  for (const [name, column] of Object.entries(columns)) {
+    table[name] = new column.constructor(table.length);
+    table[name].set(column);
+    table[name].set(more[name], length);
   }
   return table;
 }

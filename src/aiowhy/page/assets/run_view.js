@@ -83,7 +83,7 @@ export class RunView {
   }
 
   get wantedTimelineHeight() {
-    return clamp(this.timeline.fullHeight + TOOLBAR, innerHeight * 0.2, innerHeight * (this.run.title ? 0.24 : 0.36));
+    return clamp(this.timeline.fullHeight + TOOLBAR, innerHeight * 0.2, innerHeight * (this.run.title ? 0.22 : 0.36));
   }
 
   setTimelineHeight(pixels) {
@@ -109,11 +109,11 @@ export class RunView {
   #drawTransport() {
     const { run, cursor } = this;
     const id = run.frames.id[cursor.frame];
-    const step = id ? [el("b", `Step ${grouped(id)}`), ` of ${grouped(run.lastId)}`] : el("b", "Between steps");
+    const step = id ? [el("b", `Step ${grouped(id)}`), ` of ${grouped(run.lastStep)}`] : el("b", "Between steps");
     const position = this.part(".position");
     fill(position, step, ` · ${formatTime(Math.max(run.frames.start[cursor.frame], 0))}`);
     // A fixed width, or the slider would move under the pointer.
-    position.style.width = `${2 * grouped(run.lastId).length + 18}ch`;
+    position.style.width = `${2 * grouped(run.lastStep).length + 18}ch`;
     withAttributes(this.part(".slider"), { "aria-valuetext": position.textContent }).value = cursor.frame;
     const limits = { first: cursor.frame === 0, back: cursor.frame === 0, forward: cursor.isAtEnd, last: cursor.isAtEnd };
     for (const [name, isAtLimit] of Object.entries(limits)) this.part(`[data-do="${name}"]`).setAttribute("aria-disabled", isAtLimit);

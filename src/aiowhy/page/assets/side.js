@@ -58,10 +58,11 @@ export class SidePanel {
       this.showsLater = !this.showsLater;
       this.draw();
     };
+    const none = run.keepsText ? "Nothing was printed." : "Output was not recorded.";
     const words = `${this.showsLater ? "Hide" : "Show"} ${grouped(later)} later ${later === 1 ? "line" : "lines"}`;
     return [
       ...this.#around(soFar, this.showsLater ? run.printed.length : soFar, line),
-      soFar === 0 && !this.showsLater && el("p.empty", later ? "Nothing printed yet." : "Nothing was printed."),
+      soFar === 0 && !this.showsLater && el("p.empty", later ? "Nothing printed yet." : none),
       later > 0 && button("item.more", toggle, words),
     ];
   }
@@ -70,7 +71,7 @@ export class SidePanel {
     const { run, cursor } = this;
     return this.#around(cursor.frame, run.frames.length, (frame) =>
       item("step", frame === cursor.frame, () => cursor.go(frame), [
-        frame === run.difference && el("span.tag", "≠"),
+        frame === run.difference && el("span.tag", "differs"),
         el("span.muted", run.frames.id[frame] ? ` ${grouped(run.frames.id[frame])} ` : ""),
         el("span.who", run.actor(frame)),
         el("span.text", ` ${run.because(frame)}`),

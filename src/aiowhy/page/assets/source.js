@@ -78,14 +78,14 @@ export class SourcePanel {
     for (const [site, here] of Map.groupBy(others, (row) => run.stays.site[row])) {
       const names =
         here.length > MOST_CHIPS ? [`${grouped(here.length)} tasks`] : here.map((row) => run.label(run.stays.lane[row]));
-      this.#mark(run.sites[site], "", ...names.map((name) => chip(state, `${name} ${state}`)));
+      this.#mark(run.sites[site], "occupied", ...names.map((name) => chip(state, `${name} ${state}`)));
     }
   }
 
   #mark([file, number], style, ...chips) {
     const line = file === this.#file && this.#lines.get(number);
     if (!line) return;
-    if (style) line.classList.add(style);
+    line.classList.add(style);
     line.querySelector(".chips").append(...chips);
     this.#marked.push(line);
   }

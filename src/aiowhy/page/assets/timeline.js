@@ -93,7 +93,9 @@ export class Timeline {
     const { scroller } = this;
     const top = this.rows.ofLane[this.cursor.lane] * ROW;
     this.#fitExtent();
-    if (top >= 0) scroller.scrollTop = Math.min(Math.max(scroller.scrollTop, top + ROW + AXIS - scroller.clientHeight), top);
+    const room = scroller.clientHeight - AXIS - ROW;
+    const off = Math.max(scroller.scrollTop - top, top - scroller.scrollTop - room);
+    if (top >= 0 && off > 0) scroller.scrollTop = off > ROW ? top - room / 2 : clamp(scroller.scrollTop, top - room, top);
     if (!this.isSelecting) this.view.reveal(this.cursor.frame);
     this.redraw();
   }

@@ -21,7 +21,7 @@ function stepCard(run, cursor) {
   const findings = run.findings.filter((finding) => finding.frame === frame);
   const sentence = el(
     "p.sentence",
-    frame === run.difference && el("span.tag", "≠ first difference"),
+    frame === run.difference && el("span.tag", "first difference"),
     actor && [el("span.who", actor), run.frames.begins[frame] ? " runs because " : ": "],
     el("span.text", `${run.because(frame)}.`),
     cause !== NONE && stepLink(run, cursor, cause, "← cause: step"),
