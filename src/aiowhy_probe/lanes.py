@@ -4,13 +4,12 @@ import threading
 import weakref
 from _thread import get_ident
 from itertools import count
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
-from aiowhy_probe import clock, format, journal
+from aiowhy_probe import clock, format, journal, sites
 
-# A step in progress: its number, actor, cause, since, start and source, and the open step that it runs inside.
-OpenStep = tuple[int, int, int, float, float, int, Any]
-BETWEEN_STEPS: OpenStep = (0, 0, 0, 0.0, 0.0, 0, None)
+OpenStep = tuple[int, int, int, float, float, int]
 
 # The attribute of a loop that holds its lane.
 LANE = "_aiowhy_lane"
@@ -22,24 +21,34 @@ _next_lane = count(1).__next__
 class Lane:
     __slots__ = (
         "__weakref__",
+        "actor",
+        "cause",
         "delivered",
         "description",
         "id",
         "joined",
         "lean_thread",
-        "open",
+        "outer",
+        "since",
+        "source",
+        "start",
+        "step",
         "stock",
         "thread",
     )
 
     def __init__(self, number: int) -> None:
         self.id = number
-        self.open = BETWEEN_STEPS
+        # The step in progress, or 0 between steps, and the other fields that its row opens with.
+        self.step = self.actor = self.cause = self.source = 0
+        self.since = self.start = 0.0
+        # The steps that it runs inside, as an eager start does.
+        self.outer: list[OpenStep] = []
         # The thread in which the loop is running, or 0.
         self.thread = 0
         # The same, but 0 as well while a signal handler runs: calls from this thread need no closer look.
         self.lean_thread = 0
-        # Whether the loop queues callbacks with asyncio's own code, which the lean `call_soon` stands in for.
+        # Whether the loop runs on asyncio's own code, which `hooks.lean_loop` stands in for.
         self.stock = False
         # The source and time of handles that the loop queued by itself, by their id.
         self.delivered: dict[int, tuple[int, float]] = {}
@@ -47,28 +56,46 @@ class Lane:
         self.joined = 0
         self.description: dict[str, object] = {}
 
+    @property
+    def open(self) -> OpenStep:
+        return self.step, self.actor, self.cause, self.since, self.start, self.source
+
+    def enter_nested(self) -> None:
+        self.outer.append((self.step, self.actor, self.cause, self.since, self.start, self.source))
+
+    def leave_nested(self) -> None:
+        self.step, self.actor, self.cause, self.since, self.start, self.source = self.outer.pop()
+
 
 # Stands for the lane of a loop that has none yet. It matches no thread, so every call takes the careful path.
-NO_LANE = Lane(0)
+# As a class attribute, only an instance of a built-in type leaves the lookup of a loop's own lane fast.
+NO_LANE: Any = SimpleNamespace(id=0, thread=0, lean_thread=0, step=0, stock=False, delivered={})
 
 everything: weakref.WeakSet[Lane] = weakref.WeakSet()
 running: dict[int, Lane] = {}
 any_ran = False
-stock_methods: dict[str, object] = {}
+# The methods that the lean loop does without.
+_SKIPPED_METHODS = ("_call_soon", "_check_closed", "_process_events", "get_debug", "time")
 
 
 def lane_of(loop: Any) -> Lane:
     lane = getattr(loop, LANE, NO_LANE)
-    if lane is NO_LANE or type(lane) is not Lane:
+    if type(lane) is not Lane:
         lane = Lane(_next_lane())
         setattr(loop, LANE, lane)
         everything.add(lane)
     return lane
 
 
+def is_stock(method: Any) -> bool:
+    """Whether this is asyncio's own code, which nobody has overridden or patched."""
+    function = method.__func__ if type(method) is MethodType else method
+    return type(function) is FunctionType and sites.owners[function.__code__.co_filename] == sites.ASYNCIO
+
+
 def current_step() -> int:
     lane = running.get(get_ident())
-    return lane.open[0] if lane else 0
+    return lane.step if lane else 0
 
 
 def started(loop: Any) -> Lane:
@@ -77,10 +104,7 @@ def started(loop: Any) -> Lane:
     lane = lane_of(loop)
     if not lane.thread:
         lane.thread = lane.lean_thread = get_ident()
-        lane.stock = all(
-            getattr(getattr(loop, name, None), "__func__", None) is method
-            for name, method in stock_methods.items()
-        )
+        lane.stock = all(is_stock(getattr(loop, name, None)) for name in _SKIPPED_METHODS)
         running[lane.thread] = lane
         journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_STARTED)
     if not lane.description:
@@ -106,17 +130,16 @@ def stopped(error: BaseException | None) -> None:
 def forget_running() -> None:
     """For when the hooks go, or the process has forked: no loop's end will be seen."""
     for lane in running.values():
-        lane.thread = lane.lean_thread = lane.joined = 0
-        lane.open = BETWEEN_STEPS
+        lane.thread = lane.lean_thread = lane.joined = lane.step = 0
+        lane.outer.clear()
     running.clear()
 
 
 def note_open_steps(time: float) -> None:
     """Write down the steps in progress, in case they never end."""
     for lane in list(running.values()):
-        step, actor, cause, since, start, source, outer = lane.open
-        while step:
-            journal.tables["open_steps"].put(
-                step, actor, cause, since, start, time, 0, format.RUNNING, lane.id, source
-            )
-            step, actor, cause, since, start, source, outer = outer
+        for step, actor, cause, since, start, source in [*lane.outer, lane.open]:
+            if step:
+                journal.tables["open_steps"].put(
+                    step, actor, cause, since, start, time, 0, format.RUNNING, lane.id, source
+                )

@@ -10,6 +10,8 @@ from itertools import count, pairwise
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
+from aiowhy_probe.waits import wait_in
+
 LIBRARY, USER, ASYNCIO, PROBE, STEP_BOUNDARY = range(5)
 
 # The file names that hooks run under. `warnings` and `logging` skip frames whose file name holds both
@@ -76,32 +78,42 @@ def _site(file: str, line: int, function: str, owner: int, code: CodeType | None
     return site
 
 
-class CodeSites(dict[int, int]):
-    """The sites of one code object, by instruction offset."""
+class CodeSites:
+    """The sites of one code object, by instruction offset.
 
-    __slots__ = ("code", "entry", "owner")
+    Hot paths spell a lookup `sites.known[offset] or sites[offset]`, which seldom makes a call.
+    """
+
+    __slots__ = ("code", "entry", "known", "name", "owner", "wait")
 
     def __init__(self, code: CodeType) -> None:
         # Held, so that the id which finds this object cannot pass to other code.
         self.code = code
+        self.name = code.co_qualname
         self.owner = owners[code.co_filename]
-        self.entry = 0 if code.co_name == "<module>" else self._at_line(code.co_firstlineno)
+        is_placed = self.owner < PROBE and code.co_name != "<module>"
+        self.entry = self._at_line(code.co_firstlineno) if is_placed else 0
+        # One more than the code has, for the offset -1 of a frame that has not begun.
+        self.known = [0] * (len(code.co_code) + 1)
+        self.wait = wait_in(code) if self.owner == ASYNCIO else 0
 
     def _at_line(self, line: int) -> int:
-        return _site(self.code.co_filename, line, self.code.co_qualname, self.owner, self.code)
+        return _site(self.code.co_filename, line, self.name, self.owner, self.code)
 
-    def __missing__(self, offset: int) -> int:
-        lines = (line for start, end, line in self.code.co_lines() if line and start <= offset < end)
-        site = self[offset] = self._at_line(next(lines, self.code.co_firstlineno))
-        return site
+    def __getitem__(self, offset: int) -> int:
+        if not self.known[offset]:
+            lines = (line for start, end, line in self.code.co_lines() if line and start <= offset < end)
+            self.known[offset] = self._at_line(next(lines, self.code.co_firstlineno))
+        return self.known[offset]
 
 
 # By id: hashing a code object reads all of it.
 by_code: dict[int, CodeSites] = {}
+known_code = by_code.get
 
 
 def sites_of(code: CodeType) -> CodeSites:
-    found = by_code.get(id(code))
+    found = known_code(id(code))
     if found is None:
         if len(by_code) > _MOST_CODES:
             by_code.clear()
@@ -110,55 +122,59 @@ def sites_of(code: CodeType) -> CodeSites:
 
 
 def frame_site(frame: FrameType) -> int:
-    try:
-        return by_code[id(frame.f_code)][frame.f_lasti]
-    except KeyError:
-        return sites_of(frame.f_code)[frame.f_lasti]
+    sites = known_code(id(frame.f_code)) or sites_of(frame.f_code)
+    return sites.known[frame.f_lasti] or sites[frame.f_lasti]
 
 
-def user_site(frame: FrameType | None) -> int:
-    """The innermost line of the user's code on this stack, within the current step."""
-    while frame is not None:
-        owner = owners[frame.f_code.co_filename]
-        if owner == USER:
-            return frame_site(frame)
-        if owner == STEP_BOUNDARY:
+def user_site(frame: FrameType | None, depth: int = -1) -> int:
+    """The innermost line of the user's code on this stack, within the current step and `depth` frames."""
+    while frame is not None and depth:
+        sites = known_code(id(frame.f_code)) or sites_of(frame.f_code)
+        if sites.owner == USER:
+            return sites.known[frame.f_lasti] or sites[frame.f_lasti]
+        if sites.owner == STEP_BOUNDARY:
             break
         frame = frame.f_back
+        depth -= 1
     return 0
 
 
-def user_and_entry_sites(frame: FrameType | None) -> tuple[int, int]:
-    """The user's line, and the way in: the outermost asyncio frame, or else the library frame that called it."""
-    entry = None
+def user_and_entry_sites(frame: FrameType | None, entry: int = 0) -> tuple[int, int]:
+    """The user's line, and the way in: the outermost asyncio function, or the library line that called it."""
     while frame is not None:
-        owner = owners[frame.f_code.co_filename]
+        sites = known_code(id(frame.f_code)) or sites_of(frame.f_code)
+        owner = sites.owner
         if owner == ASYNCIO:
-            entry = frame
+            entry = sites.entry
         elif owner == USER:
-            return frame_site(frame), frame_site(entry) if entry else 0
+            return sites.known[frame.f_lasti] or sites[frame.f_lasti], entry
         elif owner == LIBRARY:
-            return user_site(frame), frame_site(frame)
+            return user_site(frame.f_back), sites.known[frame.f_lasti] or sites[frame.f_lasti]
         elif owner == STEP_BOUNDARY:
             break
         frame = frame.f_back
-    return 0, frame_site(entry) if entry else 0
+    return 0, entry
 
 
 def callable_site(function: Any) -> int:
     """Where a callable is defined. No code of the program runs to find out."""
     while True:
         form = type(function)
+        if form is MethodType:
+            function = function.__func__
+            form = type(function)
         if form is FunctionType:
-            sites = sites_of(function.__code__)
+            sites = known_code(id(function.__code__)) or sites_of(function.__code__)
             if sites.owner != PROBE or not hasattr(function, "__wrapped__"):
                 return sites.entry
             function = function.__wrapped__
         elif form is MethodType:
-            function = function.__func__
+            continue
         elif form is partial:
             function = function.func
-        elif form is BuiltinFunctionType or form.__name__.endswith(("_descriptor", "function_or_method")):
+        elif issubclass(form, BuiltinFunctionType) or form.__name__.endswith(
+            ("_descriptor", "function_or_method")
+        ):
             return named_site(function.__qualname__)
         elif type(call := inspect.getattr_static(form, "__call__", None)) is FunctionType:
             function = call
@@ -173,7 +189,7 @@ def renamed_site(sites: CodeSites, name: str) -> int:
 
 def named_site(name: str) -> int:
     """A site for compiled code, which has a name and no lines."""
-    return _site("", 0, name, LIBRARY, None)
+    return _by_place.get(("", 0, name)) or _site("", 0, name, LIBRARY, None)
 
 
 def cited_lines(definitions: Iterable[tuple[list[Any], CodeType | None]]) -> dict[str, dict[int, str]]:

@@ -13,6 +13,8 @@ from aiowhy.trace.record import Record
 from aiowhy_probe import format
 
 PROTOCOL_CALLBACK = Site("", 0, "protocol callback", False, False)
+# Steps to work on at once, so that temporary columns stay small.
+_CHUNK = 1 << 18
 
 
 class Assembly:
@@ -41,7 +43,7 @@ class Assembly:
         return float(min((times.min() for times in starts if len(times)), default=fallback))
 
     def _unseen_steps(self) -> Table:
-        """A step for each run of output from a compiled loop's protocol callbacks, which no hook surrounds."""
+        """A step for each run of output from a compiled loop's protocol callbacks, which have no hook."""
         marks = self._joined(lambda each: each.record.column("output", "step"), np.int64)
         rows = np.flatnonzero(marks < 0)
         if not len(rows):
@@ -91,7 +93,7 @@ class Assembly:
         loops = self._unseen.loop if len(self._unseen) else 0
         protocol = self.sites.add(PROTOCOL_CALLBACK)
         column = self._step_column
-        return Table(
+        steps = Table(
             {
                 "link": column(self._links, np.int32, NONE),
                 "task": column(lambda each: each.task(each.steps.column("actor")), np.int32, NONE),
@@ -105,6 +107,18 @@ class Assembly:
                 **{name: self._step_times(name) for name in ("since", "start", "end")},
             }
         )
+        self._fill_since(steps)
+        return steps
+
+    def _fill_since(self, steps: Table) -> None:
+        """The probe leaves `since` at 0 for a task that was just created, or that has just yielded."""
+        created = self.tasks().time
+        for first in range(0, len(steps), _CHUNK):
+            rows = first + np.flatnonzero(steps.since[first : first + _CHUNK] == -self.origin)
+            task, cause = steps.task[rows], steps.link[rows]
+            yielded = pick(steps.task, cause) == task
+            since = np.where(yielded, steps.end[cause], pick(created, task, 0))
+            steps.since[rows] = np.where(cause == NONE, steps.start[rows], since)
 
     def _links(self, numbering: Numbering) -> Indexes:
         """What the `cause` column names: a step, or a row of `timers` or `calls`, as the source has it."""

@@ -6,6 +6,7 @@ from aiowhy_probe import lanes
 from aiowhy_probe.hooks import (
     awaits,
     cancels,
+    lean_loop,
     locks,
     loops,
     output,
@@ -21,11 +22,13 @@ from aiowhy_probe.hooks import (
 def install(
     on_loop: Callable[[], None], on_backlog: Callable[[], None], on_exit: Callable[[bool], None]
 ) -> None:
-    """The three callbacks hear of a loop starting, of much unwritten output, and of an exit that skips atexit."""
+    """The callbacks hear of a loop starting, of much unwritten output, and of an exit that skips atexit."""
+    watches.by_id.clear()
     steps.install()
     scheduling.install()
     loops.install(on_loop)
     tasks.install()
+    lean_loop.install()
     cancels.install()
     awaits.install()
     locks.install()

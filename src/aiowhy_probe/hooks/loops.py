@@ -2,12 +2,24 @@
 
 import asyncio
 import sys
+from _thread import get_ident
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from aiowhy_probe import clock, format, journal, lanes
-from aiowhy_probe.hooks import output, patching, scheduling, steps, watches
+import aiowhy_probe
+from aiowhy_probe import clock, format, journal, lanes, sites, thread_time
+from aiowhy_probe.hooks import (
+    coroutines,
+    failures,
+    output,
+    patching,
+    scheduling,
+    steps,
+    unsafe_calls,
+    wakers,
+    watches,
+)
 
 _on_loop: Callable[[], None]
 
@@ -17,10 +29,20 @@ def install(on_loop: Callable[[], None]) -> None:
     _on_loop = on_loop
     for module in (asyncio.events, asyncio):
         patching.before(module, "_set_running_loop", _note_running)
-    patching.before(asyncio.BaseEventLoop, "close", _note_close)
+    patching.undo += [wakers.running.clear, thread_time.time_collections()]
+    failures.install()
+    coroutines.install()
+    _hook_methods(asyncio.BaseEventLoop)
     patching.patch(asyncio.AbstractEventLoop, "__init_subclass__", classmethod(_on_subclass))
     for loop_type in asyncio.AbstractEventLoop.__subclasses__():
         _hook_if_compiled(loop_type)
+
+
+def _hook_methods(loop_type: type) -> None:
+    patching.before(loop_type, "close", _note_close)
+    patching.before(loop_type, "set_task_factory", _note_task_factory)
+    failures.hook_reporting(loop_type)
+    unsafe_calls.hook_stop(loop_type)
 
 
 def _on_subclass(cls: type, /, **kwargs: Any) -> None:
@@ -33,7 +55,7 @@ def _hook_if_compiled(loop_type: Any) -> None:
     if issubclass(loop_type, asyncio.BaseEventLoop) or type(loop_type.call_soon) is FunctionType:
         return
     scheduling.install_compiled(loop_type)
-    patching.before(loop_type, "close", _note_close)
+    _hook_methods(loop_type)
     run_forever = loop_type.run_forever
 
     # uvloop keeps the `_set_running_loop` that it found on import, which may not be ours.
@@ -50,10 +72,10 @@ def _hook_if_compiled(loop_type: Any) -> None:
             raise
         finally:
             if outermost:
-                lanes.stopped(ended_by)
+                _note_stopped(ended_by)
             ended_by = None
 
-    patching.replace(loop_type, "run_forever", hook)
+    patching.replace(loop_type, "run_forever", hook, sites.STEP_FILE)
     _compiled.add(loop_type)
 
 
@@ -64,11 +86,24 @@ def _note_running(loop: Any = None, *_: Any) -> None:
     if not patching.undo:
         return
     if isinstance(loop, asyncio.AbstractEventLoop):
-        lanes.started(loop)
+        wakers.running[get_ident()] = wakers.Running(loop, lanes.started(loop))
         output.hook_streams()
         _on_loop()
     elif not isinstance(asyncio._get_running_loop(), tuple(_compiled)):
-        lanes.stopped(sys.exception())
+        _note_stopped(sys.exception())
+
+
+def _note_stopped(error: BaseException | None) -> None:
+    wakers.running.pop(get_ident(), None)
+    lanes.stopped(error)
+
+
+def _note_task_factory(loop: Any = None, factory: Any = None, *_: Any) -> None:
+    # Under --tasks, the start is the command's choice and not the program's.
+    if isinstance(loop, asyncio.AbstractEventLoop) and aiowhy_probe.TASKS not in aiowhy_probe._settings:
+        eager = type(factory) is FunctionType and factory.__qualname__.startswith("create_eager_task_factory")
+        site = sites.user_site(sys._getframe(1))
+        journal.tables["task_factories"].put(clock.now(), site, lanes.lane_of(loop).id, eager)
 
 
 def _note_close(loop: Any = None, *_: Any) -> None:

@@ -26,12 +26,12 @@ def request_of(coroutine: Any) -> Any:
 
 
 def settle(watch: Watch, coroutine: Any, request: Any) -> None:
-    """After a step of a library's task: name it after the handler, or the user's outermost paused function."""
+    """After a step: name a library's task after its handler, or the user's outermost paused function."""
+    if watch.sites is not None:
+        watch.unsettled = 0
+        return
     watch.unsettled -= 1
-    if request is None:
-        site = next(iter(pauses.user_sites(coroutine)), 0)
-    else:
-        site = _handler_site(request)
+    site = next(iter(pauses.user_sites(coroutine)), 0) if request is None else _handler_site(request)
     if site:
         watch.unsettled = 0
         watch.handler = site

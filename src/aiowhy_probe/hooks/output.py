@@ -104,7 +104,7 @@ def _noting_write(original: Callable[[str], int], kind: int) -> Callable[[str], 
 def _step() -> int:
     lane = lanes.running.get(get_ident())
     # On a compiled loop, protocol callbacks run between steps. Minus the lane tells the reader so.
-    return (lane.open[0] or -lane.id) if lane else 0
+    return (lane.step or -lane.id) if lane else 0
 
 
 def _note(row: bytes, text: str) -> None:

@@ -59,10 +59,10 @@ def patch(owner: Any, name: str, value: Any, undo: list[Callable[[], None]] = un
     undo.append(restore)
 
 
-def replace(owner: Any, name: str, hook: Callable[..., Any]) -> None:
+def replace(owner: Any, name: str, hook: Callable[..., Any], file: str = HOOK_FILE) -> None:
     """Patch in a hook that looks like the function which it replaces."""
     update_wrapper(hook, getattr(owner, name))
-    patch(owner, name, unseen(hook))
+    patch(owner, name, unseen(hook, file))
 
 
 def before(owner: Any, name: str, observe: Callable[..., None]) -> None:

@@ -1,43 +1,16 @@
 """Where a paused task stands in the user's code, and what it waits for."""
 
 import asyncio
-import os
-import sys
 from collections.abc import Iterable
 from gc import get_referents
-from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType, SimpleNamespace
 from typing import Any
 
 from aiowhy_probe import format, journal, sites
+from aiowhy_probe.format import FUTURE, LOCK, YIELD
 from aiowhy_probe.hooks import watches
 from aiowhy_probe.hooks.task_types import TASK_TYPES
-from aiowhy_probe.sites import ASYNCIO, USER, owners
-
-# The coroutines of asyncio that a task can be paused in, by module and name.
-_WAITS = {
-    "tasks.sleep": format.SLEEP,
-    "tasks._wait": format.WAIT,
-    "tasks.as_completed.<locals>._wait_for_one": format.WAIT,
-    "tasks._AsCompletedIterator._wait_for_one": format.WAIT,
-    "tasks._cancel_and_wait": format.TASK,
-    "taskgroups.TaskGroup.__aexit__": format.TASK_GROUP,
-    "taskgroups.TaskGroup._aexit": format.TASK_GROUP,
-    "locks.Lock.acquire": format.LOCK,
-    "locks.Semaphore.acquire": format.SEMAPHORE,
-    "locks.Event.wait": format.EVENT,
-    "locks.Condition.wait": format.CONDITION,
-    "locks.Barrier.wait": format.BARRIER,
-    "queues.Queue.get": format.QUEUE_GET,
-    "queues.Queue.put": format.QUEUE_PUT,
-    "queues.Queue.join": format.QUEUE_JOIN,
-    "streams.StreamReader._wait_for_data": format.SOCKET,
-    "streams.FlowControlMixin._drain_helper": format.SOCKET,
-    "threads.to_thread": format.EXECUTOR,
-    "base_events.BaseEventLoop.getaddrinfo": format.EXECUTOR,
-    "subprocess.Process.wait": format.PROCESS,
-}
-if sys.version_info < (3, 12):
-    _WAITS["tasks.wait_for"] = format.TASK
+from aiowhy_probe.sites import USER, known_code, owners, sites_of
 
 # Objects that stand between a coroutine and the one that it awaits, and offer no attribute for it.
 _GO_BETWEENS = frozenset(
@@ -47,13 +20,15 @@ _Future = asyncio.Future
 _Gathering = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
 _FutureIter = next((form for form in object.__subclasses__() if form.__name__ == "FutureIter"), None)
 
-# By the id of asyncio's code, which lives as long as the process.
-_wait_by_code: dict[int, int] = {}
-# The same, for the waits that need no closer look.
-plain_waits: dict[int, int] = {}
-_PLAIN = frozenset({format.SLEEP, format.EVENT, format.QUEUE_GET, format.QUEUE_PUT, format.QUEUE_JOIN})
+_BARE_YIELD = vars(asyncio.tasks)["__sleep0"].__code__
+# By the id of their code, the waits of which there is nothing more to note.
+plain_wait = {
+    id(function.__code__): sites_of(function.__code__).wait
+    for function in (asyncio.sleep, asyncio.Event.wait, asyncio.Queue.get, asyncio.Queue.put)
+    if type(function) is FunctionType
+}.get
+_FOR_TASKS = frozenset({format.TASK_GROUP, format.WAIT, format.TASK})
 
-_add_lock, _pack_lock = journal.tables["awaited_locks"].add, journal.tables["awaited_locks"].pack
 _add_tasks, _pack_tasks = journal.tables["awaited_tasks"].add, journal.tables["awaited_tasks"].pack
 
 
@@ -94,49 +69,50 @@ def user_sites(coroutine: Any) -> list[int]:
     return [sites.frame_site(frame) for frame in frames if owners[frame.f_code.co_filename] == USER]
 
 
-def pause_of(coroutine: Any, waiter: Any, step: int) -> tuple[int, int]:
-    """The user's innermost line and the kind of wait. `waiter` is the awaited future, if any."""
+def outcome(task: Any, watch: watches.Watch, step: int) -> tuple[int, int]:
+    """How a step left its task: the user's innermost line, and the kind of wait or of end."""
+    waiter = task._fut_waiter
+    if waiter is None and task.done():
+        return 0, watches.finish(task, watch, step)
+    link, own = task._coro, watch.sites
+    if (
+        own is not None
+        and type(link.cr_await) is CoroutineType
+        and (wait := plain_wait(id(link.cr_await.cr_code)))
+    ):
+        offset = link.cr_frame.f_lasti
+        return own.known[offset] or own[offset], YIELD if waiter is None else wait
+    chain = []
+    while type(link) is CoroutineType:
+        chain.append(link)
+        link = link.cr_await
+    if type(link) is not _FutureIter and (type(link) is not GeneratorType or link.gi_code is not _BARE_YIELD):
+        chain += map(_as_coroutine, await_chain(link))
     site = wait = 0
-    waiting_in = None
-    for link in reversed(await_chain(coroutine)):
-        form = type(link)
-        code = (
-            link.cr_code if form is CoroutineType else link.gi_code if form is GeneratorType else link.ag_code
-        )
-        owner = owners[code.co_filename]
-        if owner == USER:
-            frame = link.cr_frame if form is CoroutineType else frame_of(link)
-            site = sites.frame_site(frame) if frame else 0
+    while chain:
+        link = chain.pop()
+        own = known_code(id(link.cr_code)) or sites_of(link.cr_code)
+        if own.owner == USER:
+            site = own.known[link.cr_frame.f_lasti] or own[link.cr_frame.f_lasti]
             break
         # The outermost wait is the one that the user asked for, but a lock is worth knowing inside any other.
-        if owner == ASYNCIO and waiter is not None and wait != format.LOCK:
-            found = _wait_by_code.get(id(code))
-            if found is None:
-                found = _classify(code)
-            if found:
-                wait, waiting_in = found, link
+        if own.wait and wait != LOCK:
+            wait, waiting_in = own.wait, link
     if waiter is None:
-        return site, format.YIELD
-    if waiting_in is None:
-        return site, format.FUTURE if type(waiter) is _Future else _wait_for_future(waiter, step)
-    if wait in _TARGETED:
+        return site, YIELD
+    if not wait:
+        return site, FUTURE if type(waiter) is _Future else _wait_for_future(waiter, step)
+    if wait in _FOR_TASKS:
         _note_target(wait, waiting_in.cr_frame.f_locals, step)
     return site, wait
 
 
-_TARGETED = frozenset({format.LOCK, format.SEMAPHORE, format.TASK_GROUP, format.WAIT, format.TASK})
-
-
-def _classify(code: CodeType) -> int:
-    module = os.path.basename(code.co_filename).removesuffix(".py")
-    wait = _WAITS.get(
-        f"{module}.{code.co_qualname}", format.SOCKET if code.co_name.startswith("sock_") else 0
-    )
-    sites.sites_of(code)
-    _wait_by_code[id(code)] = wait
-    if wait in _PLAIN:
-        plain_waits[id(code)] = wait
-    return wait
+def _as_coroutine(link: Any) -> Any:
+    """A generator, under a coroutine's names for its parts."""
+    if type(link) is CoroutineType:
+        return link
+    frame = frame_of(link)
+    return SimpleNamespace(cr_code=frame.f_code if frame else _BARE_YIELD, cr_frame=frame)
 
 
 def _wait_for_future(waiter: Any, step: int) -> int:
@@ -150,13 +126,10 @@ def _wait_for_future(waiter: Any, step: int) -> int:
 
 
 def _note_target(wait: int, variables: Any, step: int) -> None:
-    owner = variables.get("self")
-    if wait in (format.LOCK, format.SEMAPHORE):
-        _add_lock(_pack_lock(step, id(owner)))
-    elif wait == format.TASK:
+    if wait == format.TASK:
         _note_tasks([variables.get("fut")], step)
     elif wait == format.TASK_GROUP:
-        _note_tasks(getattr(owner, "_tasks", ()), step)
+        _note_tasks(getattr(variables.get("self"), "_tasks", ()), step)
     elif "fs" in variables:
         _note_tasks(variables["fs"], step)
 

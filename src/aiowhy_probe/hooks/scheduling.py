@@ -4,38 +4,46 @@ import asyncio
 import inspect
 from _thread import get_ident
 from collections.abc import Callable
-from contextvars import copy_context
 from itertools import count
 from sys import _getframe
+from types import BuiltinFunctionType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
-from aiowhy_probe.hooks import patching, signals, steps, watches
-from aiowhy_probe.hooks.stamps import Handle, Stamped, StampedTimer
+from aiowhy_probe.format import QUEUED
+from aiowhy_probe.hooks import patching, signals, steps, unsafe_calls, watches
+from aiowhy_probe.hooks.stamps import Stamped, StampedTimer
+from aiowhy_probe.hooks.steps import StepMethod, run_task_step
 from aiowhy_probe.lanes import NO_LANE, Lane
 
-_new = object.__new__
 _next_call = count(1).__next__
 _next_timer = count(1).__next__
 _add_timer, _pack_timer = journal.tables["timers"].add, journal.tables["timers"].pack
+# A timer that is set further than this from the user's code is a library's own affair.
+_TIMER_DEPTH = 10
 _WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
+
+
+# What the stock loop's hooks wrap, by name.
+originals: dict[str, Any] = {}
 
 
 def install() -> None:
     base: Any = asyncio.BaseEventLoop
     patching.patch(asyncio.AbstractEventLoop, lanes.LANE, NO_LANE)
-    is_stock = sites.owners[base.call_soon.__code__.co_filename] == sites.ASYNCIO
+    originals.update(call_soon=base.call_soon, call_at=base.call_at)
     _stamp_calls(base, "call_soon", stock=True)
     _stamp_calls(base, "call_soon_threadsafe", stock=True)
     _stamp_timers(base, "call_at", stock=True)
-    if patching.TESTED_PYTHON and is_stock:
-        _use_lean_call_soon(base)
     _note_deliveries(base)
 
 
 def install_compiled(loop_type: type) -> None:
     """For a loop such as uvloop, whose handles are its own."""
+    original = loop_type.call_soon
     _stamp_calls(loop_type, "call_soon", stock=False)
+    if patching.TESTED_PYTHON:
+        _route_task_steps(loop_type, original)
     _stamp_calls(loop_type, "call_soon_threadsafe", stock=False)
     _stamp_timers(loop_type, "call_later", stock=False)
     for name, source in (
@@ -46,34 +54,26 @@ def install_compiled(loop_type: type) -> None:
         _stamp_handlers(loop_type, name, source)
 
 
-def _use_lean_call_soon(base: Any) -> None:
-    """Build the handle in one call instead of five. The time saved pays for much of the recording."""
-    careful = base.call_soon
-    inherited = {name: getattr(base, name) for name in ("_call_soon", "_check_closed", "get_debug")}
+def _route_task_steps(loop_type: Any, original: Any) -> None:
+    """Nobody sees the handle of a task's step, so its callback needs no disguise."""
+    careful = loop_type.call_soon
 
     def call_soon(self: Any, callback: Any, *args: Any, context: Any = None) -> Any:
         lane = self._aiowhy_lane
-        if lane.lean_thread != get_ident() or self._debug or not lane.stock:
-            try:
-                return careful(self, callback, *args, context=context)
-            except BaseException as error:
-                patching.drop_frames(error)
-                raise
-        handle: Any = _new(Handle)
-        handle._callback = callback
-        handle._args = args
-        handle._loop = self
-        handle._context = copy_context() if context is None else context
-        handle._cancelled = False
-        handle._repr = handle._source_traceback = None
-        handle.lane = lane
-        handle.cause = lane.open[0]
-        handle.since = clock.now()
-        self._ready.append(handle)
-        return handle
+        try:
+            if lane.lean_thread == get_ident() and not self.get_debug():
+                if type(callback) is StepMethod:
+                    return original(self, run_task_step, lane, lane.step, 0.0, callback, context=context)
+                if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
+                    return original(
+                        self, run_task_step, lane, lane.step, clock.now(), callback, args[0], context=context
+                    )
+            return careful(self, callback, *args, context=context)
+        except BaseException as error:
+            patching.drop_frames(error)
+            raise
 
-    lanes.stock_methods = inherited
-    patching.replace(base, "call_soon", call_soon)
+    patching.replace(loop_type, "call_soon", call_soon)
 
 
 def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
@@ -86,12 +86,13 @@ def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
             if not patching.TESTED_PYTHON:
                 _notice_task(callback, self)
             if not stock or _will_accept(self, callback):
-                stamped = _new(Stamped)
                 if lane.lean_thread == get_ident():
-                    stamped._stamp = (lane, format.QUEUED, lane.open[0], clock.now())
+                    source, cause = QUEUED, lane.step
                 else:
-                    stamped._stamp = _stamp_from_outside(lanes.lane_of(self), threadsafe)
-                stamped._callback, stamped._args = callback, args
+                    lane = lanes.lane_of(self)
+                    source, cause = _note_outside_call(lane, threadsafe)
+                stamped = Stamped()
+                stamped._stamp = callback, args, lane, cause, clock.now(), source
                 callback = stamped
                 if not stock:
                     args = ()
@@ -124,7 +125,8 @@ def hide_hooks(stack: Any) -> None:
         stack[:] = [frame for frame in stack if sites.owners[frame[0]] < sites.PROBE]
 
 
-def _stamp_from_outside(lane: Lane, threadsafe: bool) -> tuple[Lane, int, int, float]:
+def _note_outside_call(lane: Lane, threadsafe: bool) -> tuple[int, int]:
+    """The source, and the call's number."""
     thread = get_ident()
     if signals.handling and signals.handling[-1] == thread:
         source = format.SIGNAL if threadsafe else format.UNSAFE_SIGNAL
@@ -132,16 +134,19 @@ def _stamp_from_outside(lane: Lane, threadsafe: bool) -> tuple[Lane, int, int, f
         source = format.THREAD
     else:
         source = format.UNSAFE_THREAD if lane.thread else format.OUTSIDE
+    if not threadsafe:
+        unsafe_calls.note(lane, "call_soon")
     call = _next_call()
     journal.tables["calls"].put(call, lanes.current_step(), *sites.user_and_entry_sites(_getframe(1)))
-    return lane, source, call, clock.now()
+    return source, call
 
 
 def _notice_task(callback: Any, loop: Any) -> None:
     """Where Task itself is not hooked, a new task shows when its first step is queued."""
     task = steps.stepped_task(callback)
     if task is not None and id(task) not in watches.by_id and not getattr(task._coro, "cr_suspended", False):
-        watches.watch_task(task, task._coro, lanes.lane_of(loop), lanes.current_step(), _getframe(1))
+        made = lanes.current_step(), clock.now(), *sites.user_and_entry_sites(_getframe(1))
+        watches.watch_task(task, task._coro, lanes.lane_of(loop).id, *made)
 
 
 def _stamp_timers(loop_type: Any, name: str, stock: bool) -> None:
@@ -181,17 +186,27 @@ def _loop_time(loop: Any) -> float:
 
 
 def _stamp_timer(loop: Any, delay: float, callback: Any, args: tuple[Any, ...]) -> StampedTimer:
+    stamped = StampedTimer()
+    stamped._pending = 0
     lane = lanes.lane_of(loop)
+    step = lane.step
+    if lane.lean_thread != get_ident():
+        step = 0
+        unsafe_calls.note(lane, "call_later")
+    timer, due = note_timer(step, delay, callback)
+    stamped._stamp, stamped._pending = (callback, args, lane, timer, due, format.TIMER), timer
+    return stamped
+
+
+def note_timer(step: int, delay: float, callback: Any) -> tuple[int, float]:
+    """The number of a new timer, and when it is due."""
     now = clock.now()
     due = now + delay if delay > 0 else now
-    stamped = _new(StampedTimer)
-    stamped._pending = timer = _next_timer()
-    stamped._callback, stamped._args, stamped._stamp = callback, args, (lane, format.TIMER, timer, due)
+    timer = _next_timer()
     # A sleep's line is the one at which its task pauses.
-    site = 0 if callback is _WAKE_SLEEPER else sites.user_site(_getframe(2))
-    step = lane.open[0] if lane.lean_thread == get_ident() else 0
+    site = 0 if callback is _WAKE_SLEEPER else sites.user_site(_getframe(2), _TIMER_DEPTH)
     _add_timer(_pack_timer(timer, step, now, due, sites.callable_site(callback), site))
-    return stamped
+    return timer, due
 
 
 def _note_deliveries(base: Any) -> None:
@@ -200,7 +215,7 @@ def _note_deliveries(base: Any) -> None:
 
     def _add_callback(self: Any, handle: Any) -> None:
         add_callback(self, handle)
-        self._aiowhy_lane.delivered[id(handle)] = (format.IO, clock.now())
+        lanes.lane_of(self).delivered[id(handle)] = (format.IO, clock.now())
 
     def mark_signal(loop: Any, handle: Any) -> None:
         add_signal(loop, handle)
@@ -218,9 +233,9 @@ class _Repeated(Stamped):
 
     @patching.unseen
     def __call__(self, *args: Any) -> Any:
-        lane, source, _, _ = self._stamp
-        once = _new(Stamped)
-        once._callback, once._args, once._stamp = self._callback, args, (lane, source, 0, clock.now())
+        once = Stamped()
+        callback, _, lane, _, _, source = self._stamp
+        once._stamp = callback, args, lane, 0, clock.now(), source
         try:
             return once()
         except BaseException as error:
@@ -233,9 +248,8 @@ def _stamp_handlers(loop_type: Any, name: str, source: int) -> None:
 
     def hook(self: Any, *args: Any, **kwargs: Any) -> Any:
         if len(args) >= 2 and callable(args[1]) and not inspect.iscoroutinefunction(args[1]):
-            stamped = _new(_Repeated)
-            stamped._callback, stamped._args = args[1], ()
-            stamped._stamp = (lanes.lane_of(self), source, 0, 0.0)
+            stamped = _Repeated()
+            stamped._stamp = args[1], (), lanes.lane_of(self), 0, 0.0, source
             args = (args[0], stamped, *args[2:])
         try:
             return original(self, *args, **kwargs)

@@ -26,7 +26,7 @@ class _Handler:
     def __call__(self, number: int, frame: Any) -> Any:
         thread = get_ident()
         lane = lanes.running.get(thread) or lanes.Lane(0)
-        journal.tables["signals"].put(lane.open[0], clock.now(), number)
+        journal.tables["signals"].put(lane.step, clock.now(), number)
         lean_thread, lane.lean_thread = lane.lean_thread, 0
         handling.append(thread)
         try:

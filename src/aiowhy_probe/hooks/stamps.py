@@ -8,49 +8,68 @@ from aiowhy_probe.lanes import Lane
 
 _add_dropped, _pack_dropped = journal.tables["dropped_timers"].add, journal.tables["dropped_timers"].pack
 
+# A callback, its arguments, and the lane, cause, since and source of its step.
+Stamp = tuple[Any, tuple[Any, ...], Lane, int, float, int]
+
 
 class Handle(asyncio.Handle):
     """The stock handle with room for its cause. It keeps the stock name, which its repr shows."""
 
-    __slots__ = ("cause", "lane", "since")
+    __slots__ = ("cause", "since")
 
     cause: int
-    lane: Lane
     since: float
 
+    # Its maker fills in the slots.
+    __init__ = object.__init__
 
-Handle.__module__ = asyncio.Handle.__module__
+
+class TimerHandle(asyncio.TimerHandle):
+    """Likewise. Its cause is its own row of `timers`, until it has fired or been cancelled."""
+
+    __slots__ = ("cause", "since")
+
+    cause: int
+    since: float
+
+    __init__ = object.__init__
+
+    def cancel(self) -> None:
+        if self.cause:
+            _add_dropped(_pack_dropped(self.cause, clock.now()))
+            self.cause = 0
+        asyncio.TimerHandle.cancel(self)
+
+
+Handle.__module__ = TimerHandle.__module__ = asyncio.Handle.__module__
 
 
 class Stamped:
     """A callback with its cause, for handles that we do not build. To all who look, it is the callback."""
 
-    __slots__ = ("_args", "_callback", "_stamp")
+    __slots__ = ("_stamp",)
 
-    _args: tuple[Any, ...]
-    _callback: Any
-    # The lane, source, cause and the time since when it is runnable.
-    _stamp: tuple[Lane, int, int, float]
+    _stamp: Stamp
 
     def __call__(self, *args: Any) -> Any:
-        """Replaced by the step runner while recording. The stock loop passes the arguments, others do not."""
-        return self._callback(*(args or self._args))
+        """Replaced by the step runner while recording. The stock loop passes arguments, others do not."""
+        return self._stamp[0](*(args or self._stamp[1]))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._callback, name)
+        return getattr(self._stamp[0], name)
 
     def __repr__(self) -> str:
-        return repr(self._callback)
+        return repr(self._stamp[0])
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._callback == other)
+        return bool(self._stamp[0] == other)
 
     def __hash__(self) -> int:
-        return hash(self._callback)
+        return hash(self._stamp[0])
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._callback)
+        return type(self._stamp[0])
 
 
 class StampedTimer(Stamped):
@@ -68,10 +87,11 @@ class StampedTimer(Stamped):
 class EagerStart:
     """The call that builds an eager task, and so runs its first step."""
 
-    __slots__ = ("arguments", "coroutine", "initialize", "task")
+    __slots__ = ("arguments", "cause", "coroutine", "initialize", "lane", "task")
 
-    def __init__(self, initialize: Any, task: Any, coroutine: Any, arguments: dict[str, Any]) -> None:
-        self.initialize = initialize
-        self.task = task
-        self.coroutine = coroutine
-        self.arguments = arguments
+    arguments: dict[str, Any]
+    cause: int
+    coroutine: Any
+    initialize: Any
+    lane: Lane
+    task: Any

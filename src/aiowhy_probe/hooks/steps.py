@@ -1,8 +1,8 @@
-"""The step runner: every callback of every loop passes through `run_step`."""
+"""The step runner, which can record any callback of any loop."""
 
 import asyncio
 from collections.abc import Callable
-from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
+from types import BuiltinFunctionType, CoroutineType, MethodType
 from typing import Any
 
 from aiowhy_probe import clock, journal, lanes, sites
@@ -15,162 +15,200 @@ from aiowhy_probe.format import (
     NO_TASK,
     QUEUED,
     TASK_DONE,
+    TIMER,
     UNKNOWN,
-    YIELD,
 )
 from aiowhy_probe.hooks import naming, patching, watches
-from aiowhy_probe.hooks.pauses import pause_of, plain_waits
-from aiowhy_probe.hooks.stamps import EagerStart, Handle, Stamped, StampedTimer
+from aiowhy_probe.hooks.pauses import outcome
+from aiowhy_probe.hooks.stamps import EagerStart, Handle, Stamp, Stamped, StampedTimer, TimerHandle
 from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.hooks.watches import Watch, by_id
-from aiowhy_probe.lanes import BETWEEN_STEPS, Lane, next_step
+from aiowhy_probe.lanes import Lane, next_step
+from aiowhy_probe.sites import callable_site
 
-_StepMethod = next((form for form in object.__subclasses__() if form.__name__ == "TaskStepMethWrapper"), None)
+StepMethod = next((form for form in object.__subclasses__() if form.__name__ == "TaskStepMethWrapper"), None)
 _STEP_NAMES = frozenset({"task_wakeup", "__step", "__wakeup"})
-_Future = asyncio.Future
-_SLEEP = asyncio.sleep.__code__
+_Future, _Task = asyncio.Future, asyncio.Task
 _add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pack
 
-_stock_run: Callable[[Any], None]
+stock_run: Callable[[Any], None]
 # Called at the end of the next step, if set.
 after_step: Callable[[], None] | None = None
 
 
 def install() -> None:
-    global _stock_run
-    _stock_run = asyncio.Handle._run
+    global stock_run
+    stock_run = asyncio.Handle._run
     patching.patch(asyncio.Handle, "_run", run_step)
     patching.patch(Stamped, "__call__", run_step)
 
 
 def run_step(handle: Any) -> None:
-    """Run a handle, or a stamped callback, as one recorded step.
-
-    Nearly all of the cost of recording is here, so the commonest cases are spelled out instead of called.
-    """
-    step = 0
-    callback = handle._callback
+    """Run a handle, a stamped callback or an eager start as one recorded step."""
+    opened = doomed = False
+    kind = type(handle)
     try:
-        if type(handle) is Handle:
-            lane, source, cause, since = handle.lane, QUEUED, handle.cause, handle.since
-        elif type(handle) is Stamped:
-            lane, source, cause, since = handle._stamp
-        else:
-            lane, source, cause, since = _unwrap(handle)
-            callback = handle._callback
-
-        form = type(callback)
-        if form is _StepMethod:
+        callback, args, lane, cause, since, source = handle._stamp if kind is Stamped else _unwrap(handle)
+        if type(callback) is StepMethod:
             task = callback.__self__
-        elif form is FunctionType:
-            task = None
-        elif form is BuiltinFunctionType and callback.__name__ == "task_wakeup":
-            task = callback.__self__
-            if not source and handle._args[0].cancelled():
-                source = FUTURE_CANCELLED
+        elif source == EAGER:
+            task = callback.task
         else:
-            task, source = _identify(callback, handle._args, source)
+            task = stepped_task(callback)
+            if source == QUEUED and args:
+                source = done_source(args) if task is None else _waking_source(task, args[0])
 
         if task is None:
-            actor = -sites.callable_site(callback)
-            if not source and len(args := handle._args) == 1 and issubclass(type(args[0]), _Future):
-                source = _done_source(args[0])
+            watch, actor = None, -callable_site(callback)
         else:
             watch = by_id.get(id(task)) or watches.adopt(task)
             actor = watch.serial
-            if unsettled := watch.unsettled:
+            if watch.unsettled:
                 coroutine = callback.coroutine if source == EAGER else task._coro
                 doomed = source != EAGER and task._must_cancel and _is_unstarted(coroutine)
                 request = None if watch.sites is not None else naming.request_of(coroutine)
 
-        outer = lane.open
-        if outer is not BETWEEN_STEPS and lane.joined and source != EAGER:
-            outer = end_joined_step(lane)
-        start = clock.now()
-        step = next_step()
-        lane.open = (step, actor, cause, since, start, source, outer)
+        if lane.step:
+            if lane.step == lane.joined and source != EAGER:
+                end_joined_step(lane)
+            else:
+                lane.enter_nested()
+        lane.actor, lane.cause, lane.since = actor, cause, since
+        lane.source, lane.start = source, clock.now()
+        lane.step = next_step()
+        opened = True
     except Exception as error:
         patching.fault(error)
 
     try:
-        if type(handle) is Handle or not issubclass(type(handle), Stamped):
-            _stock_run(handle)
-        elif type(callback) is EagerStart:
-            callback.initialize(callback.task, callback.coroutine, **callback.arguments)
+        if kind is Stamped or kind is StampedTimer:
+            handle._stamp[0](*handle._stamp[1])
+        elif kind is EagerStart:
+            handle.initialize(handle.task, handle.coroutine, **handle.arguments)
         else:
-            callback(*handle._args)
+            stock_run(handle)
     except BaseException as error:
         patching.drop_frames(error)
         raise
     finally:
-        if step:
-            lane.open = outer
+        if opened:
             try:
-                end = clock.now()
-                if task is None:
-                    _add_step(_pack_step(step, actor, cause, since, start, end, 0, NO_TASK, lane.id, source))
-                else:
-                    waiter = task._fut_waiter
-                    if waiter is None and task.done():
-                        site, state = 0, watches.finish(task, watch, step)
-                        if unsettled and doomed and state == CANCELLED:
-                            state = NEVER_STARTED
-                    else:
-                        paused = task._coro
-                        own_sites = watch.sites
-                        inner = paused.cr_await if own_sites is not None else None
-                        if type(inner) is not CoroutineType:
-                            state = 0
-                        elif waiter is None:
-                            state = YIELD if inner.cr_code is _SLEEP else 0
-                        else:
-                            state = plain_waits.get(id(inner.cr_code), 0)
-                        if state:
-                            site = own_sites[paused.cr_frame.f_lasti]  # type: ignore[index]
-                        else:
-                            site, state = pause_of(paused, waiter, step)
-                        if unsettled:
-                            watches.note_name(task, watch)
-                    if unsettled:
-                        if watch.sites is not None:
-                            watch.unsettled = 0
-                        else:
-                            naming.settle(watch, coroutine, request)
-                    watch.last_step = row = _pack_step(
-                        step, actor, cause, since, start, end, site, state, lane.id, source
-                    )
-                    _add_step(row)
+                close_step(lane, task, watch, doomed)
+                if watch is not None and watch.unsettled:
+                    naming.settle(watch, coroutine, request)
                 if after_step is not None:
                     after_step()
             except Exception as error:
                 patching.fault(error)
         # A traceback can keep this frame alive, and must not keep the task with it.
-        handle = callback = args = task = waiter = paused = inner = coroutine = request = None
+        handle = callback = args = task = coroutine = request = None
 
 
 patching.unseen(run_step, sites.STEP_FILE)
 
 
-def _unwrap(handle: Any) -> tuple[Lane, int, int, float]:
-    """The stamp of any other handle. A stock handle gets its own callback back, for asyncio's messages."""
+def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: Any = None) -> None:
+    """What a compiled loop is given for a step of a compiled task. That spares a `Stamped` and most tests."""
+    task = callback.__self__
+    watch = by_id.get(id(task))
+    if watch is None or lane.step or after_step or (watch.unsettled and not settles(task, watch)):
+        stamped = Stamped()
+        stamped._stamp = callback, () if future is None else (future,), lane, cause, since, QUEUED
+        task = callback = future = None
+        try:
+            return stamped()
+        except BaseException as error:
+            patching.drop_frames(error)
+            raise
+        finally:
+            del stamped
+    lane.source = source = FUTURE_CANCELLED if future is not None and future.cancelled() else QUEUED
+    lane.actor, lane.cause, lane.since = watch.serial, cause, since
+    lane.start = start = clock.now()
+    lane.step = step = next_step()
+    try:
+        if future is None:
+            callback()
+        else:
+            callback(future)
+    except BaseException as error:
+        patching.drop_frames(error)
+        raise
+    finally:
+        try:
+            site, state = outcome(task, watch, step)
+            row = _pack_step(
+                step, watch.serial, cause, since, start, clock.now(), site, state, lane.id, source
+            )
+            watch.last_step = row
+            _add_step(row)
+        except Exception as error:
+            patching.fault(error)
+        lane.step = 0
+        del task, callback, future
+
+
+patching.unseen(run_task_step, sites.STEP_FILE)
+
+
+def settles(task: Any, watch: Watch) -> bool:
+    """Whether this is the ordinary first step of a user's coroutine, which needs no closer look."""
+    if watch.sites is None or task._must_cancel:
+        return False
+    watch.unsettled = 0
+    return True
+
+
+def close_step(lane: Lane, task: Any, watch: Any, doomed: bool = False) -> None:
+    """Write the row of the lane's open step. A `doomed` task was cancelled before its first step."""
+    step = lane.step
+    end = clock.now()
+    site, state = (0, NO_TASK) if task is None else outcome(task, watch, step)
+    if doomed and state == CANCELLED:
+        state = NEVER_STARTED
+    # The step is over already if the process has forked or the recording has ended.
+    if step:
+        row = _pack_step(
+            step, lane.actor, lane.cause, lane.since, lane.start, end, site, state, lane.id, lane.source
+        )
+        _add_step(row)
+        if task is not None:
+            watch.last_step = row
+    if lane.outer:
+        lane.leave_nested()
+    else:
+        lane.step = 0
+
+
+def _unwrap(handle: Any) -> Stamp:
+    """The stamp of anything else that runs as a step."""
+    kind = type(handle)
+    if kind is EagerStart:
+        return handle, (), handle.lane, handle.cause, clock.now(), EAGER
     stamped = handle
-    if type(handle) is not StampedTimer:
+    if kind is not StampedTimer:
         stamped = handle._callback
         if not issubclass(type(stamped), Stamped):
             lane = lanes.lane_of(handle._loop)
+            if kind is Handle:
+                return stamped, handle._args, lane, handle.cause, handle.since, QUEUED
+            if kind is TimerHandle:
+                timer, handle.cause = handle.cause, 0
+                return stamped, handle._args, lane, timer, handle.since, TIMER
             source, since = lane.delivered.pop(id(handle), None) or (UNKNOWN, clock.now())
-            return lane, source, 0, since
-        handle._callback = stamped._callback
+            return stamped, handle._args, lane, 0, since, source
+        # A stock handle gets its own callback back, for asyncio's messages.
+        handle._callback = stamped._stamp[0]
     if type(stamped) is StampedTimer:
         stamped._pending = 0
-    stamp: tuple[Lane, int, int, float] = stamped._stamp
+    stamp: Stamp = stamped._stamp
     return stamp
 
 
 def stepped_task(callback: Any) -> Any:
     """The task that this callback steps, or None."""
     form = type(callback)
-    if form is _StepMethod:
+    if form is StepMethod:
         return callback.__self__
     if form is MethodType or form is BuiltinFunctionType:
         owner = callback.__self__
@@ -179,47 +217,35 @@ def stepped_task(callback: Any) -> Any:
     return None
 
 
-def _identify(callback: Any, args: tuple[Any, ...], source: int) -> tuple[Any, int]:
-    if type(callback) is EagerStart:
-        return callback.task, source
-    task = stepped_task(callback)
-    if task is not None and source == QUEUED and args and args[0] is task._fut_waiter and args[0].cancelled():
-        return task, FUTURE_CANCELLED
-    return task, source
+def _waking_source(task: Any, future: Any) -> int:
+    return FUTURE_CANCELLED if future is task._fut_waiter and future.cancelled() else QUEUED
 
 
-def _done_source(future: Any) -> int:
-    return QUEUED if not future.done() else TASK_DONE if isinstance(future, TASK_TYPES) else FUTURE_DONE
+def done_source(args: tuple[Any, ...]) -> int:
+    """The source of a plain callback that was queued with these arguments."""
+    form = type(args[0])
+    if len(args) > 1 or not (form is _Task or issubclass(form, _Future)) or not args[0].done():
+        return QUEUED
+    return TASK_DONE if form is _Task or issubclass(form, TASK_TYPES) else FUTURE_DONE
 
 
 def _is_unstarted(coroutine: Any) -> bool:
     return type(coroutine) is not CoroutineType or not coroutine.cr_suspended
 
 
-def begin_joined_step(lane: Lane, task: Any) -> None:
-    """Recording begins in the middle of a step, which no runner is around."""
-    actor = watches.adopt(task).serial if task is not None else -sites.named_site("callback")
-    now = clock.now()
-    lane.joined = next_step()
-    lane.open = (lane.joined, actor, 0, now, now, UNKNOWN, BETWEEN_STEPS)
-    _joined_tasks[lane.id] = by_id.get(id(task))
-
-
 _joined_tasks: dict[int, Watch | None] = {}
 
 
-def end_joined_step(lane: Lane) -> lanes.OpenStep:
-    step, actor, cause, since, start, source, _ = lane.open
-    if step != lane.joined:
-        return lane.open
+def begin_joined_step(lane: Lane, task: Any) -> None:
+    """Recording begins in the middle of a step, which no runner is around."""
+    lane.actor = watches.adopt(task).serial if task is not None else -sites.named_site("callback")
+    lane.cause, lane.source = 0, UNKNOWN
+    lane.since = lane.start = clock.now()
+    lane.joined = lane.step = next_step()
+    _joined_tasks[lane.id] = by_id.get(id(task))
+
+
+def end_joined_step(lane: Lane) -> None:
     lane.joined = 0
-    site, state = 0, NO_TASK
     watch = _joined_tasks.pop(lane.id)
-    if watch is not None and (task := watch()) is not None:
-        if task.done():
-            state = watches.finish(task, watch, step)
-        else:
-            site, state = pause_of(task._coro, task._fut_waiter, step)
-    _add_step(_pack_step(step, actor, cause, since, start, clock.now(), site, state, lane.id, source))
-    lane.open = BETWEEN_STEPS
-    return BETWEEN_STEPS
+    close_step(lane, watch and watch(), watch)

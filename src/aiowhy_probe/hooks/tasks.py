@@ -5,38 +5,47 @@ import sys
 from _thread import get_ident
 from contextvars import Context
 from sys import _getframe
+from types import CoroutineType
 from typing import Any
 
-from aiowhy_probe import clock, format, journal, lanes
+from aiowhy_probe import clock, journal, lanes, sites
 from aiowhy_probe.hooks import patching, scheduling, steps, watches
-from aiowhy_probe.hooks.stamps import EagerStart, Stamped
+from aiowhy_probe.hooks.stamps import EagerStart
 from aiowhy_probe.hooks.task_types import HOOKED_TASK_TYPES
+from aiowhy_probe.hooks.watches import Watch
 
 _TASK_ARGUMENTS = frozenset({"loop", "name", "context", "eager_start"})
+
+
+# A task that finished inside its constructor is given its name only afterwards.
+_latest_eager: Watch | None = None
 
 
 def install() -> None:
     for task_type in HOOKED_TASK_TYPES:
         _hook_creation(task_type)
+        _hook_naming(task_type)
 
 
 def _hook_creation(task_type: Any) -> None:
     initialize = task_type.__init__
 
     def __init__(self: Any, *args: Any, **arguments: Any) -> None:
+        global _latest_eager
         eager = watch = None
         try:
             coroutine = args[0] if len(args) == 1 else arguments.get("coro")
             loop = arguments.get("loop") or asyncio._get_running_loop()
-            if loop is not None and asyncio.iscoroutine(coroutine):
+            if loop is not None and (type(coroutine) is CoroutineType or asyncio.iscoroutine(coroutine)):
                 lane = lanes.lane_of(loop)
-                step = lane.open[0] if lane.lean_thread == get_ident() else lanes.current_step()
-                watch = watches.watch_task(self, coroutine, lane, step, _getframe(1))
+                step = lane.step if lane.lean_thread == get_ident() else lanes.current_step()
+                site, via = sites.user_and_entry_sites(_getframe(1))
+                watch = watches.watch_task(self, coroutine, lane.id, step, clock.now(), site, via)
                 if arguments.get("eager_start") and lane.thread and _will_start(args, arguments):
-                    eager = object.__new__(Stamped)
-                    eager._callback = EagerStart(initialize, self, coroutine, arguments)
-                    eager._stamp = (lane, format.EAGER, step, clock.now())
-                    eager._args = ()
+                    eager = EagerStart()
+                    eager.initialize, eager.task = initialize, self
+                    eager.coroutine, eager.arguments = coroutine, arguments
+                    eager.lane, eager.cause = lane, step
         except Exception as error:
             patching.fault(error)
         try:
@@ -44,8 +53,11 @@ def _hook_creation(task_type: Any) -> None:
                 initialize(self, *args, **arguments)
             else:
                 steps.run_step(eager)
+                _latest_eager = watch
             if self._source_traceback:
                 scheduling.hide_hooks(self._source_traceback)
+            if watch is not None and arguments.get("name") is not None:
+                watches.note_name(self, watch)
         except BaseException as error:
             if watch is not None and not watch.last_step:
                 watches.by_id.pop(watch.key, None)
@@ -57,6 +69,22 @@ def _hook_creation(task_type: Any) -> None:
             self = eager = coroutine = args = None  # type: ignore[assignment]
 
     patching.replace(task_type, "__init__", __init__)
+
+
+def _hook_naming(task_type: Any) -> None:
+    original = task_type.set_name
+
+    def set_name(self: Any, /, *args: Any, **arguments: Any) -> None:
+        try:
+            original(self, *args, **arguments)
+        except BaseException as error:
+            patching.drop_frames(error)
+            raise
+        watch = watches.by_id.get(id(self)) or _latest_eager
+        if watch is not None and watch() is self:
+            watches.note_name(self, watch)
+
+    patching.replace(task_type, "set_name", set_name)
 
 
 def _will_start(args: tuple[Any, ...], arguments: dict[str, Any]) -> bool:

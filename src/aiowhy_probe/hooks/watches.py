@@ -3,11 +3,12 @@
 import asyncio
 import weakref
 from itertools import count
-from types import CodeType, CoroutineType, FrameType
+from types import CodeType, CoroutineType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
 from aiowhy_probe.hooks import failures, patching
+from aiowhy_probe.sites import USER, known_code
 
 _next_serial = count(1).__next__
 _add_task, _pack_task = journal.tables["tasks"].add, journal.tables["tasks"].pack
@@ -35,34 +36,28 @@ by_id: dict[int, Watch] = {}
 NAMING_STEPS = 6
 
 
-def watch_task(task: Any, coroutine: Any, lane: lanes.Lane, step: int, caller: FrameType | None) -> Watch:
-    """Note a new task. One that is older than the recording has no `caller`."""
+def watch_task(task: Any, coroutine: Any, lane: int, step: int, time: float, site: int, via: int) -> Watch:
+    """Note a new task, with the fields of its row in `tasks`."""
     watch = Watch(task, _collected)
     watch.key = key = id(task)
     watch.serial = serial = _next_serial()
-    watch.name = None
+    watch.name = watch.sites = None
     watch.handler = 0
     watch.last_step = b""
+    watch.unsettled = NAMING_STEPS
     if type(coroutine) is CoroutineType:
-        own = sites.by_code.get(id(coroutine.cr_code))
-        if own is None:
-            own = sites.sites_of(coroutine.cr_code)
+        own = known_code(id(coroutine.cr_code)) or sites.sites_of(coroutine.cr_code)
         entry = own.entry
-        if coroutine.__qualname__ is not own.code.co_qualname:
+        if coroutine.__qualname__ is not own.name:
             entry = sites.renamed_site(own, coroutine.__qualname__)
-        if own.owner == sites.USER:
+        if own.owner == USER:
             watch.sites = own
-        else:
-            watch.sites = None
-            if own.code.co_qualname == "run.<locals>.wrapper" and coroutine.cr_frame:
-                # uvloop.run() wraps the coroutine that it is given.
-                entry = _unusual_entry(coroutine.cr_frame.f_locals.get("main", coroutine))
+        elif own.name == "run.<locals>.wrapper" and coroutine.cr_frame:
+            # uvloop.run() wraps the coroutine that it is given.
+            entry = _unusual_entry(coroutine.cr_frame.f_locals.get("main", coroutine))
     else:
         entry = _unusual_entry(coroutine)
-        watch.sites = None
-    watch.unsettled = NAMING_STEPS
-    site, via = sites.user_and_entry_sites(caller)
-    watch.origin = row = _pack_task(serial, step, clock.now() if caller else 0, entry, site, via, lane.id)
+    watch.origin = row = _pack_task(serial, step, time, entry, site, via, lane)
     _add_task(row)
     by_id[key] = watch
     return watch
@@ -79,7 +74,7 @@ def adopt(task: Any) -> Watch:
     """The watch of a task whose creation may not have been seen."""
     watch = by_id.get(id(task))
     if watch is None:
-        watch = watch_task(task, task.get_coro(), lanes.lane_of(task.get_loop()), 0, None)
+        watch = watch_task(task, task.get_coro(), lanes.lane_of(task.get_loop()).id, 0, 0.0, 0, 0)
         note_name(task, watch)
     return watch
 
@@ -101,8 +96,8 @@ def note_name(task: Any, watch: Watch) -> None:
 
 
 def note_names() -> None:
-    """Names can change at any time, and are otherwise read only at a task's first step and its last."""
-    for watch in list(by_id.values()):
+    """Where `set_name` cannot be hooked, names are read when a task ends, and here."""
+    for watch in [] if patching.TESTED_PYTHON else list(by_id.values()):
         if (task := watch()) is not None:
             note_name(task, watch)
 
@@ -110,8 +105,9 @@ def note_names() -> None:
 def finish(task: Any, watch: Watch, step: int) -> int:
     """Stop watching a task that is done, and say how it ended. Its exception stays unretrieved."""
     by_id.pop(watch.key, None)
-    note_name(task, watch)
-    if task._state == "CANCELLED":
+    if not patching.TESTED_PYTHON:
+        note_name(task, watch)
+    if task.cancelled():
         return format.CANCELLED
     if task._exception is None:
         return format.RETURNED

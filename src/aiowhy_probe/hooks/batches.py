@@ -1,0 +1,120 @@
+"""Running the stock loop's ready queue, which is where nearly all of the cost of recording is.
+
+Each call made here adds about 3% to an empty step, so the plainest steps are spelled out. They get the row
+that `steps.run_step` would give them, and every other handle goes there.
+"""
+
+from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
+from typing import Any
+
+from aiowhy_probe import clock, journal, sites
+from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
+from aiowhy_probe.hooks import patching, steps, watches
+from aiowhy_probe.hooks.pauses import outcome, plain_wait
+from aiowhy_probe.hooks.stamps import Handle, TimerHandle
+from aiowhy_probe.hooks.steps import close_step, done_source, settles
+from aiowhy_probe.hooks.task_types import TASK_TYPES
+from aiowhy_probe.lanes import Lane, next_step
+from aiowhy_probe.sites import callable_site
+
+_watch_of = watches.by_id.get
+_add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pack
+
+
+def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
+    """Run the handles that are ready now. `polled` holds the ids of those that I/O has just queued."""
+    now, run, loop = clock.now, steps.stock_run, lane.id
+    task: Any = None
+    watch: Any = None
+    # One reading of the clock ends a step and starts the next.
+    begun = start = now()
+    try:
+        for _ in range(len(ready)):
+            handle = ready.popleft()
+            if handle._cancelled:
+                continue
+
+            # Only the first step of a task, and a step after a bare yield, are queued with no `since`.
+            if type(handle) is Handle and (
+                not (since := handle.since)
+                or (
+                    type(handle._callback) is BuiltinFunctionType
+                    and handle._callback.__name__ == "task_wakeup"
+                )
+            ):
+                task = handle._callback.__self__
+                watch = _watch_of(id(task))
+                if watch is not None and (not watch.unsettled or settles(task, watch)):
+                    lane.source = FUTURE_CANCELLED if since and handle._args[0].cancelled() else QUEUED
+                    lane.actor = watch.serial
+                    lane.cause = handle.cause
+                    lane.since = since
+                    lane.start = start
+                    lane.step = step = next_step()
+                    run(handle)
+                    lane.step = 0
+                    try:
+                        paused, own = task._coro, watch.sites
+                        if (
+                            own is not None
+                            and type(paused.cr_await) is CoroutineType
+                            and (state := plain_wait(id(paused.cr_await.cr_code)))
+                        ):
+                            site = own.known[paused.cr_frame.f_lasti] or own[paused.cr_frame.f_lasti]
+                            if task._fut_waiter is None:
+                                state = YIELD
+                        else:
+                            site, state = outcome(task, watch, step)
+                            # Letting go of a finished task can free much, which is no part of the next step.
+                            handle = task = paused = None
+                        watch.last_step = row = _pack_step(
+                            step, lane.actor, lane.cause, since, start, start := now(),
+                            site, state, loop, lane.source,
+                        )  # fmt: skip
+                        _add_step(row)
+                    except Exception as error:
+                        patching.fault(error)
+                    continue
+
+            task = paused = None
+            try:
+                actor = 0
+                if type(handle) is Handle:
+                    form = type(handle._callback)
+                    if form is FunctionType or (
+                        form is MethodType and not issubclass(type(handle._callback.__self__), TASK_TYPES)
+                    ):
+                        lane.cause, lane.since = handle.cause, since
+                        lane.source = done_source(handle._args) if handle._args else QUEUED
+                        actor = -callable_site(handle._callback)
+                elif polled and id(handle) in polled:
+                    lane.cause, lane.since, lane.source = 0, begun, IO
+                    actor = -callable_site(handle._callback)
+                elif type(handle) is TimerHandle:
+                    lane.cause, lane.since, lane.source = handle.cause, handle.since, TIMER
+                    actor, handle.cause = -callable_site(handle._callback), 0
+            except Exception as error:
+                patching.fault(error)
+            if actor:
+                lane.actor = actor
+                lane.start = start
+                lane.step = step = next_step()
+                run(handle)
+                lane.step = 0
+                handle = None
+                _add_step(_pack_step(
+                    step, actor, lane.cause, lane.since, start, start := now(), 0, NO_TASK, loop, lane.source
+                ))  # fmt: skip
+            else:
+                handle._run()
+                handle = None
+                start = now()
+    except BaseException as error:
+        if lane.step:
+            close_step(lane, task, watch)
+        handle = task = paused = None
+        patching.drop_frames(error)
+        raise
+
+
+patching.unseen(run_batch, sites.STEP_FILE)
