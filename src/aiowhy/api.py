@@ -12,6 +12,7 @@ from aiowhy_probe.framing import file_header, whole_file
 
 if TYPE_CHECKING:
     from aiowhy.model import Model
+    from aiowhy.rules import Finding
 
 
 class Recording:
@@ -57,6 +58,13 @@ class Recording:
     @property
     def steps(self) -> list[dict[str, Any]]:
         return list(self.to_json()["steps"])
+
+    @property
+    def findings(self) -> list["Finding"]:
+        """What `aiowhy check` finds, with the settings that hold in the current folder."""
+        from aiowhy.rules import find, load_settings
+
+        return find(self.model, load_settings())
 
     def why(self, what: str) -> str:
         """What `aiowhy why` says of a printed text, a task or a `file:line`."""

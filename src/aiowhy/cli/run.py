@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -7,8 +8,13 @@ from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, program_argument
 from aiowhy.launch.alterations import alterations
 from aiowhy.launch.program import command_for
 from aiowhy.launch.supervisor import Outcome, exit_as, record_program
+from aiowhy.rules import Finding, Settings, find, load_settings
+from aiowhy.rules.live import watching
 from aiowhy.trace.files import DEFAULT_KEEP, create_trace
 from aiowhy.trace.sizes import parse_size
+
+if TYPE_CHECKING:
+    from aiowhy.model import Model
 
 
 @click.command("run", context_settings=PROGRAM_SETTINGS)
@@ -45,18 +51,32 @@ def command(
     if no_output:
         settings[aiowhy_probe.NO_OUTPUT] = "1"
     settings |= alterations(words, tasks, fast_forward)
+    rules = None if quiet else load_settings()
     trace = create_trace(output, DEFAULT_KEEP if keep is None else parse_size(keep))
-    outcome = record_program(words, trace, settings, timeout=timeout)
-    if not quiet:
-        report(trace, outcome)
+    if rules is None:
+        exit_as(record_program(words, trace, settings, timeout=timeout))
+    with watching(trace, rules, _tell_of_deadlock) as watch:
+        settings[aiowhy_probe.ALERT] = watch.alerts
+        outcome = record_program(words, trace, settings, timeout=timeout, watch=watch)
+    report(trace, outcome, rules)
     exit_as(outcome)
 
 
-def report(trace: Path, outcome: Outcome) -> None:
+def _tell_of_deadlock(model: "Model", findings: list[Finding]) -> None:
+    from aiowhy.terminal.console import make_console, plain
+    from aiowhy.terminal.findings import print_findings
+
+    console = make_console(stderr=True)
+    console.print(plain("aiowhy: found a deadlock. The program is left running; Ctrl-C ends it.", "yellow"))
+    print_findings(console, model, findings)
+
+
+def report(trace: Path, outcome: Outcome, rules: Settings | None = None) -> None:
     """Tell of a finished run, on stderr."""
     from aiowhy.errors import AiowhyError
     from aiowhy.model import load_model
     from aiowhy.terminal.console import make_console, plain
+    from aiowhy.terminal.findings import print_findings
     from aiowhy.terminal.report import print_report, why_empty
 
     console = make_console(stderr=True)
@@ -68,10 +88,15 @@ def report(trace: Path, outcome: Outcome) -> None:
         return
     if outcome.timed_out:
         console.print(plain("aiowhy: the time was up, so the program was ended.", "yellow"))
-    if not len(model.steps):
+    if len(model.steps):
+        console.print()
+        print_report(console, model)
+    else:
         console.print(plain(f"aiowhy: nothing was recorded: {why_empty(model)}."), soft_wrap=True)
-        return
-    console.print()
-    print_report(console, model)
-    console.print()
-    console.print(plain('Ask more: aiowhy why "TEXT" · aiowhy show · aiowhy slow · aiowhy view', "dim"))
+    try:
+        print_findings(console, model, find(model, rules or load_settings()))
+    except AiowhyError as error:
+        console.print(plain(f"aiowhy: {error}"), soft_wrap=True)
+    if len(model.steps):
+        console.print()
+        console.print(plain('Ask more: aiowhy why "TEXT" · aiowhy show · aiowhy slow · aiowhy view', "dim"))

@@ -13,4 +13,6 @@ __all__ = ["RULES", "Evidence", "Finding", "Settings", "find", "known_rules", "l
 
 def find(model: "Model", settings: Settings | None = None) -> list[Finding]:
     """The findings that are not silenced, the gravest rule first. Without `settings`, the defaults hold."""
-    return []
+    from aiowhy.rules.judging import judge
+
+    return judge(model, settings or Settings())

@@ -6,14 +6,15 @@ from sys import _getframe
 from types import FrameType
 from typing import Any
 
-from aiowhy_probe import clock, journal, lanes, sites
-from aiowhy_probe.hooks import patching, watches
+from aiowhy_probe import clock, journal, lanes, sites, stacks
+from aiowhy_probe.hooks import patching, pauses, watches
 from aiowhy_probe.hooks.task_types import HOOKED_TASK_TYPES, TASK_TYPES
 
 
 def install() -> None:
     for task_type in HOOKED_TASK_TYPES:
         patching.before(task_type, "cancel", _note_cancel)
+        patching.before(task_type, "uncancel", _note_uncancel)
 
 
 def _note_cancel(task: Any = None, *_: Any) -> None:
@@ -21,7 +22,19 @@ def _note_cancel(task: Any = None, *_: Any) -> None:
         caller = _canceller(_getframe(2))
         serial = watches.adopt(task).serial
         via = sites.frame_site(caller) if caller else 0
-        journal.tables["cancels"].put(serial, lanes.current_step(), clock.now(), sites.user_site(caller), via)
+        time = clock.now()
+        journal.tables["cancels"].put(serial, lanes.current_step(), time, sites.user_site(caller), via)
+        # The innermost line is the one at which its last step paused.
+        if len(paused_at := pauses.user_sites(task.get_coro())) > 1:
+            for site in paused_at:
+                journal.tables["cancel_stacks"].put(serial, time, site)
+
+
+def _note_uncancel(task: Any = None, *_: Any) -> None:
+    if watch := watches.by_id.get(id(task)):
+        caller = stacks.outside_probe(_getframe(1))
+        site = sites.user_site(caller) if stacks.is_users(caller) else 0
+        journal.tables["uncancels"].put(watch.serial, lanes.current_step(), clock.now(), site)
 
 
 def _canceller(frame: FrameType | None) -> FrameType | None:

@@ -1,0 +1,109 @@
+"""A task was still unfinished when its loop shut down, and nobody had cancelled it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from aiowhy.analysis.phrases import at
+from aiowhy.model import NONE
+from aiowhy.model.kinds import Canceller, End, Start
+from aiowhy.model.table import Flags, Indexes, Times, one_of, pick
+from aiowhy.rules import facts
+from aiowhy.rules.collected_task import collected_at_work
+from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy_probe import format
+
+_FIX = (
+    "Await the task, or start it in an asyncio.TaskGroup. If it is meant to be cut short, cancel it yourself."
+)
+
+
+def faults(run: Run) -> Iterator[Fault]:
+    model, tasks = run.model, run.model.tasks
+    cancel = _shutdown_cancels(run)
+    left = (cancel != NONE) | _left_pending(run)
+    if not left.any():
+        return
+    time = pick(model.table("cancels").time, cancel, np.inf)
+    stopped = _last_pauses(run, time)
+    excused = _already_cancelled(run) | _interrupted(run, time)
+    # A library's task that once called the user's code is the user's only while it stands in that code.
+    is_users = run.users_task & ((tasks.handler == 0) | (pick(model.steps.site, stopped, 0) != 0))
+    # One that another task waits for shares that task's fate, and needs no finding of its own.
+    covered = run.awaited_in(stopped[left & (is_users | excused) & (stopped != NONE)])
+    chosen = np.flatnonzero(left & is_users & ~excused & ~covered)
+    for task, count in repeats(chosen, run.task_site[chosen]):
+        yield _describe(run, task, int(cancel[task]), int(stopped[task]), count)
+
+
+def _shutdown_cancels(run: Run) -> Indexes:
+    """For each task, the first row of `cancels` in which a shutdown cancelled it."""
+    cancels = run.model.table("cancels")
+    rows = np.flatnonzero((cancels.by == Canceller.SHUTDOWN) & (cancels.task != NONE))[::-1]
+    first = np.full(len(run.model.tasks), NONE, np.int32)
+    first[cancels.task[rows]] = rows
+    return first
+
+
+def _left_pending(run: Run) -> Flags:
+    tasks = run.model.tasks
+    unfinished = one_of(tasks.end, End.PENDING, End.COLLECTED)
+    if not unfinished.any():
+        return unfinished
+    closed = np.isfinite(run.loop_times(format.LOOP_CLOSED))
+    whole = np.array([not record.lost_between for record in run.model.trace.records], np.bool_)
+    exited = run.is_over & run.has_end & (not run.model.trace.exit.get("timed_out"))
+    finished_loop = (closed & whole[run.loop_process]) | exited[run.loop_process]
+    # The task that ends the process is not left behind by it.
+    running = pick(run.model.steps.state, tasks.last_step, 0) == format.RUNNING
+    left: Flags = unfinished & pick(finished_loop, tasks.loop, False) & ~running & ~collected_at_work(run)
+    return left
+
+
+def _last_pauses(run: Run, time: Times) -> Indexes:
+    """Each task's last step before its time."""
+    steps = run.model.steps
+    rows = np.flatnonzero((steps.task != NONE) & (steps.start < time[steps.task]))
+    last = np.full(len(time), NONE, np.int32)
+    last[steps.task[rows]] = rows
+    return last
+
+
+def _already_cancelled(run: Run) -> Flags:
+    """A timeout withdraws its request once it has been handled."""
+    size = len(run.model.tasks) + 1
+    cancels, withdrawn = run.model.table("cancels"), run.model.table("uncancels")
+    requests = np.bincount(cancels.task[cancels.by != Canceller.SHUTDOWN] + 1, minlength=size)
+    return (requests > np.bincount(withdrawn.task + 1, minlength=size))[1:]
+
+
+def _interrupted(run: Run, time: Times) -> Flags:
+    model, events = run.model, run.model.table("loops")
+    born = np.full(len(model.loops), np.inf)
+    np.minimum.at(born, model.steps.loop, model.steps.start)
+    np.minimum.at(born, events.loop[events.loop != NONE], events.time[events.loop != NONE])
+    first_signal = np.full(len(model.loops), np.inf)
+    for process, when in run.interruptions:
+        first_signal[(run.loop_process == process) & (born <= when) & (when < first_signal)] = when
+    signalled = pick(first_signal, model.tasks.loop, np.inf)
+    # Outside a loop, Ctrl-C leaves no mark in the process itself.
+    from_outside = np.isinf(time) & run.was_stopped
+    interrupted: Flags = (np.isfinite(signalled) & (signalled <= time)) | from_outside
+    return interrupted
+
+
+def _describe(run: Run, task: int, cancel: int, stopped: int, count: int) -> Fault:
+    model, tasks = run.model, run.model.tasks
+    label = tasks.label(task)
+    where = at(model, model.steps.site[stopped]) if stopped != NONE else ""
+    if tasks.start[task] == Start.NEVER:
+        ending = "shutdown cancelled it" if cancel != NONE else "its loop ended"
+        message = f"{label} never started: {ending} before its first line."
+    elif cancel != NONE:
+        message = f"{label} never finished: shutdown cancelled it while it waited{where}."
+    else:
+        message = f"{label} never finished: its loop ended while it waited{where}."
+    evidence = facts.creation(model, task) + ([facts.pause(model, stopped)] if stopped != NONE else [])
+    if cancel != NONE and (delivered := model.table("cancels").delivered[cancel]) != NONE:
+        evidence.append(Fact("shutdown's cancellation reached it", step=delivered))
+    return Fault(model.sites[run.task_site[task]], message, _FIX, evidence, count)

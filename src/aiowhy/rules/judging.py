@@ -1,0 +1,67 @@
+"""Applying the rules, and turning their faults into findings."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from importlib import import_module
+
+from aiowhy.model import NONE, Model
+from aiowhy.model.places import Site
+from aiowhy.rules.comments import Comments
+from aiowhy.rules.finding import RULES, Evidence, Finding
+from aiowhy.rules.run import Fact, Fault, Run
+from aiowhy.rules.settings import Settings
+
+
+def judge(model: Model, settings: Settings) -> list[Finding]:
+    run = Run(model, settings)
+    comments = Comments(model.sites, run.syntax)
+    findings = []
+    for rule in RULES:
+        if rule in settings.ignore:
+            continue
+        faults: Callable[[Run], Iterable[Fault]]
+        faults = import_module(f"aiowhy.rules.{rule.replace('-', '_')}").faults
+        findings += [
+            _finding(model, rule, fault)
+            for fault in _one_per_line(faults(run))
+            if not settings.ignores(rule, fault.at.file) and not comments.ignore(rule, fault.at)
+        ]
+    return findings
+
+
+def _one_per_line(faults: Iterable[Fault]) -> list[Fault]:
+    by_line: dict[tuple[str, int], Fault] = {}
+    for fault in faults:
+        if fault.at.is_user:
+            first = by_line.get((fault.at.file, fault.at.line))
+            merged = replace(first, count=first.count + fault.count) if first else fault
+            by_line[fault.at.file, fault.at.line] = merged
+    return [by_line[line] for line in sorted(by_line)]
+
+
+def _finding(model: Model, rule: str, fault: Fault) -> Finding:
+    steps = sorted({int(fact.step) for fact in fault.facts if fact.step != NONE})
+    frames = [Fact(model.sites[site].name, site) for site in fault.traceback]
+    return Finding(
+        rule=rule,
+        file=fault.at.file,
+        line=fault.at.line,
+        source=_source(model, fault.at),
+        message=fault.message,
+        fix=fault.fix,
+        count=fault.count,
+        evidence=tuple(_evidence(model, fact) for fact in fault.facts),
+        traceback=tuple(_evidence(model, frame) for frame in frames),
+        steps=tuple(int(model.causes.id[step]) for step in steps),
+        step_indexes=tuple(steps),
+    )
+
+
+def _evidence(model: Model, fact: Fact) -> Evidence:
+    site = model.sites[fact.site]
+    step = None if fact.step == NONE else int(model.causes.id[fact.step])
+    return Evidence(fact.text, site.file, site.line, _source(model, site), step)
+
+
+def _source(model: Model, site: Site) -> str:
+    return model.sites.source.get(site.file, {}).get(site.line, "").strip()

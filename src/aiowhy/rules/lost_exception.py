@@ -1,0 +1,150 @@
+"""An exception that no code of the program ever saw."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from aiowhy.analysis import words
+from aiowhy.analysis.phrases import at
+from aiowhy.model import NONE
+from aiowhy.model.kinds import End
+from aiowhy.model.places import NO_SITE, Site
+from aiowhy.model.table import Flags, Indexes, one_of, pick
+from aiowhy.rules import facts
+from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy_probe import format
+
+# By `errors.hidden`: what became of it, and the fix.
+_ENDINGS = {
+    format.NOT_HIDDEN: (
+        "nothing awaited it or read its exception",
+        "Await it, start it in an asyncio.TaskGroup, or read exception() in a done-callback.",
+    ),
+    format.BY_CANCEL: (
+        "cancel(){at} came after the failure, which switches off even asyncio's warning",
+        "Await it after cancel(): that raises the error if it had already failed.",
+    ),
+    format.BY_GATHER: (
+        "gather() had already ended, and dropped this exception without a warning",
+        "Use an asyncio.TaskGroup, or pass return_exceptions=True and look at every result.",
+    ),
+    format.BY_WAIT: (
+        "wait() returned, and nothing read its result",
+        "Call result() on every task that wait() gives back as done.",
+    ),
+    format.BY_SHIELD: (
+        "the await of its shield() had been cancelled, so nobody received the exception",
+        "Keep the shielded task and await it later, or handle the error inside it.",
+    ),
+    format.BY_THREAD_FUTURE: (
+        "nothing read the future that run_coroutine_threadsafe() returned, which never warns",
+        "Call result() on that future, or handle the error inside the coroutine.",
+    ),
+    format.BY_SHUTDOWN: (
+        "shutdown had cancelled it, so nobody was left to receive the exception",
+        "Cancel and await the task before the program ends.",
+    ),
+    format.IN_CALLBACK: (
+        "a callback has no caller to raise to, so asyncio only logged it",
+        "Handle the error in the callback, or do the work in a task that is awaited.",
+    ),
+}
+
+
+def faults(run: Run) -> Iterator[Fault]:
+    errors = run.model.table("errors")
+    if not len(errors):
+        return
+    rows = _last_rows(run)
+    rows = rows[_is_final(run, rows) & ~_has_waiter(run, rows)]
+    # An exception from before the recording began belongs to an earlier one.
+    rows = rows[(errors.time[rows] >= 0) | run.model.trace.wrapped | run.model.trace.skipped]
+    tracebacks: dict[tuple[int, ...], int] = {}
+    kinds = [tracebacks.setdefault(tuple(errors.values[row]["traceback"]), len(tracebacks)) for row in rows]
+    made = pick(run.task_site, errors.task[rows], 0)
+    callback = pick(run.model.steps.callback, errors.step[rows], 0)
+    for row, count in repeats(rows, np.array(kinds, np.int32), made, errors.site[rows], callback):
+        yield _describe(run, row, count)
+
+
+def _last_rows(run: Run) -> Indexes:
+    errors = run.model.table("errors")
+    keys = errors.error * len(run.model.processes) + errors.process
+    rows: Indexes = np.sort(len(errors) - 1 - np.unique(keys[::-1], return_index=True)[1])
+    return rows[errors.fate[rows] != format.READ]
+
+
+def _is_final(run: Run, rows: Indexes) -> Flags:
+    """Whether it is too late for the exception to be read."""
+    errors = run.model.table("errors")
+    process = errors.process[rows]
+    loop = np.maximum(
+        pick(run.model.steps.loop, errors.step[rows]), pick(run.model.tasks.loop, errors.task[rows])
+    )
+    closed = pick(np.isfinite(run.loop_times(format.LOOP_CLOSED)), loop, False) & run.has_end[process]
+    stranded = np.isin(loop, list(run.stranded))
+    final: Flags = (errors.fate[rows] != format.UNREAD) | closed | stranded | run.is_over[process]
+    return final
+
+
+def _has_waiter(run: Run, rows: Indexes) -> Flags:
+    """Tasks whose exception went straight to a task that awaited them, or that is still waiting for more."""
+    model = run.model
+    errors, awaited, steps = model.table("errors"), model.table("awaited_tasks"), model.steps
+    waiter = pick(steps.task, awaited.step)
+    waits_on = (pick(model.tasks.last_step, waiter) == awaited.step) & (
+        pick(model.tasks.end, waiter, End.RETURNED) == End.PENDING
+    )
+    # The wake-up reads the exception in compiled code, which no hook sees.
+    direct = one_of(pick(steps.state, awaited.step, 0), format.TASK) & (awaited.task != NONE)
+    woken = pick(steps.next, awaited.step) > pick(model.tasks.last_step, awaited.task)
+    received = np.isin(errors.task[rows], awaited.task[direct & woken])
+    received &= (errors.fate[rows] != format.LOGGED) | (errors.hidden[rows] == format.BY_SHUTDOWN)
+    expected = pick(run.awaited_in(awaited.step[waits_on]), errors.task[rows], False)
+    has_waiter: Flags = received | (expected & (errors.fate[rows] == format.UNREAD))
+    return has_waiter
+
+
+def _describe(run: Run, row: int, count: int) -> Fault:
+    model, errors = run.model, run.model.table("errors")
+    sites, error = model.sites, errors.values[row]
+    task, step, hidden = errors.task[row], errors.step[row], int(errors.hidden[row])
+    frames = [site for site in error["traceback"] if site and not sites[site].is_asyncio]
+    own = [site for site in frames if sites.is_user[site]]
+    raised = ": ".join(filter(None, [error["type"], words.clipped(error["message"], 200)]))
+    evidence = []
+    if task != NONE and (own or run.users_task[task]):
+        who = model.tasks.label(task)
+        place = sites[
+            run.task_site[task] if run.users_task[task] and run.task_site[task] else (own or [0])[-1]
+        ]
+        evidence = facts.creation(model, task)
+    elif hidden == format.IN_CALLBACK:
+        step = step if step != NONE else run.step_before(errors.time[row], errors.process[row])
+        who = f"The callback {sites[own[0]].name}" if own else "A callback"
+        place = sites[own[-1]] if own else _scheduled_at(run, step)
+    else:
+        who = f"The future of {sites[own[0]].name}" if own and not errors.site[row] else "A future"
+        submitted = run.passed_by_name(sites[own[0]].name.rpartition(".")[2]) if own else None
+        place = sites[errors.site[row]] if errors.site[row] else submitted or sites[(own or [0])[-1]]
+    last = (own or [0])[-1]
+    if step != NONE and (task != NONE or not own):
+        evidence.append(Fact(f"it failed{at(model, last)}", step=step))
+    elif step != NONE:
+        evidence.append(Fact("asyncio received the exception", step=step))
+    ending, fix = _ENDINGS.get(hidden, _ENDINGS[format.NOT_HIDDEN])
+    if errors.via[row]:
+        evidence.append(Fact(f"it was cancelled{at(model, errors.via[row])}", errors.via[row]))
+    message = f"{who} failed with {raised}, but {ending.format(at=at(model, errors.via[row]))}."
+    return Fault(place, message, fix, evidence, count, frames[frames.index(own[0]) :] if own else frames)
+
+
+def _scheduled_at(run: Run, step: int) -> Site:
+    """For a callback that failed outside the user's code, as with the wrong arguments, or in a builtin."""
+    model, steps = run.model, run.model.steps
+    if step == NONE or steps.task[step] != NONE:
+        return NO_SITE
+    callback = model.sites[steps.callback[step]]
+    name = callback.name.rpartition(".")[2]
+    near = run.sites_around(steps.queued_by[step])
+    return run.passed_by_name(name, near) or callback

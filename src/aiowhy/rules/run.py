@@ -1,0 +1,186 @@
+"""What several rules need to know of a run, and the form in which they hand in a fault."""
+
+import signal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from aiowhy.model import NONE, Model
+from aiowhy.model.places import Site
+from aiowhy.model.table import Flags, Indexes, Times, pick
+from aiowhy.rules.settings import Settings
+from aiowhy.rules.syntax import Syntax, mentions, walk
+from aiowhy_probe import format
+
+Index = int | np.integer
+
+# Through these, a task is the caller's own wish and not the inner workings of something else.
+_TASK_MAKERS = frozenset(
+    {"", "create_task", "ensure_future", "gather", "wait_for", "shield", "as_completed", "run_until_complete"}
+    | {"run", "callback", "factory", "__init__"}
+)
+_STOP_SIGNALS = [each for each in signal.Signals if each.name[3:] in ("INT", "TERM", "HUP", "QUIT", "BREAK")]
+
+
+@dataclass(frozen=True)
+class Fact:
+    text: str
+    site: Index = 0
+    step: Index = NONE
+
+
+@dataclass(frozen=True)
+class Fault:
+    at: Site
+    message: str
+    fix: str
+    facts: Sequence[Fact] = ()
+    count: int = 1
+    traceback: Sequence[int] = ()
+
+
+class Run:
+    def __init__(self, model: Model, settings: Settings) -> None:
+        self.model, self.settings = model, settings
+        self.syntax = Syntax(model.sites)
+        self.loop_process: Indexes = np.array([loop.process for loop in model.loops], np.int32)
+
+    @cached_property
+    def users_task(self) -> Flags:
+        """Tasks that run the user's function, or that the user's own line made."""
+        tasks, sites = self.model.tasks, self.model.sites
+        direct = sites.flags(
+            lambda via: (via.is_asyncio or not via.file) and via.name.rpartition(".")[2] in _TASK_MAKERS
+        )
+        mine: Flags = sites.is_user[tasks.function] | ((tasks.site != 0) & direct[tasks.via])
+        return mine & ~tasks.internal
+
+    @cached_property
+    def task_site(self) -> Indexes:
+        """The user's line that stands for each task: where it was made, or else its function. Or 0."""
+        tasks, sites = self.model.tasks, self.model.sites
+        function = np.where(sites.is_user[tasks.function], tasks.function, 0)
+        return np.where(tasks.site != 0, tasks.site, function)
+
+    @cached_property
+    def is_over(self) -> Flags:
+        """For each process: the program has exited, and the trace has not lost its end."""
+        trace = self.model.trace
+        over = bool(trace.exit) and not trace.cut_bytes
+        return np.array([over and not record.lost_between for record in trace.records], np.bool_)
+
+    @cached_property
+    def has_end(self) -> Flags:
+        """For each process: its record is closed, and has no hole in which a fact could be missing."""
+        return np.array([each.ended and not each.lost_between for each in self.model.trace.records], np.bool_)
+
+    def loop_times(self, *actions: int) -> Times:
+        """For each loop, the last time at which it did one of these; infinite if it never did."""
+        events = self.model.table("loops")
+        rows = np.flatnonzero(np.isin(events.action, actions) & (events.loop != NONE))
+        times = np.full(len(self.model.loops), np.inf)
+        times[events.loop[rows]] = events.time[rows]
+        return times
+
+    @cached_property
+    def interruptions(self) -> list[tuple[int, float]]:
+        """The process and time of each Ctrl-C, and of each other signal that asks a program to stop."""
+        signals, loops = self.model.table("signals"), self.model.table("loops")
+        chosen = (
+            (signals, np.isin(signals.number, _STOP_SIGNALS)),
+            (loops, loops.action == format.LOOP_INTERRUPTED),
+        )
+        return [
+            pair
+            for table, rows in chosen
+            for pair in zip(table.process[rows].tolist(), table.time[rows].tolist(), strict=True)
+        ]
+
+    @cached_property
+    def was_stopped(self) -> bool:
+        """Whether the program as a whole was asked to stop, or ended by Ctrl-C."""
+        ending = self.model.trace.exit
+        return any(
+            number in _STOP_SIGNALS for number in (*ending.get("signals", ()), -ending.get("status", 1))
+        )
+
+    @cached_property
+    def stranded(self) -> dict[int, float]:
+        """The loops that nothing could wake any more, and since when."""
+        marks = self.model.table("stranded")
+        stranded: dict[int, float] = {}
+        for loop, time in zip(marks.loop.tolist(), marks.time.tolist(), strict=True):
+            if loop != NONE and loop not in stranded and self._stayed_asleep(loop, time):
+                stranded[loop] = time
+        return stranded
+
+    def _stayed_asleep(self, loop: int, time: float) -> bool:
+        """A later step proves the probe wrong, unless a signal had broken the wait off."""
+        steps, signals, process = self.model.steps, self.model.table("signals"), self.loop_process[loop]
+        later = slice(steps.start.searchsorted(time), None)
+        woken = steps.start[later][steps.loop[later] == loop].min(initial=np.inf)
+        breaks = [when for where, when in self.interruptions if where == process]
+        breaks += signals.time[signals.process == process].tolist()
+        if self.model.trace.records[process].lost_between:
+            return False
+        return bool(woken == np.inf) or any(time <= when <= woken for when in breaks)
+
+    def awaited_in(self, steps: Indexes) -> Flags:
+        """For each task, whether one of these steps paused for it."""
+        awaited, size = self.model.table("awaited_tasks"), len(self.model.tasks)
+        rows = np.flatnonzero(np.isin(awaited.step, steps) & (awaited.task != NONE))
+        opens = np.bincount(awaited.task[rows], minlength=size + 1)
+        closes = np.bincount(np.minimum(awaited.task[rows] + awaited.count[rows], size), minlength=size + 1)
+        return np.cumsum(opens - closes)[:size] > 0
+
+    def passed_by_name(self, name: str, near: Sequence[Index] = (), *, called: bool = False) -> Site | None:
+        """The line that mentions a function, for when no line of the user's was on the stack.
+
+        The functions around the sites `near` are searched first. Elsewhere, only a sole mention counts.
+        """
+        sites = self.model.sites
+        for site in (sites[index] for index in near if sites.is_user[index]):
+            function = self.syntax.function(site)
+            lines = mentions(walk(function.body), name, called=called) if function else []
+            if lines:
+                line = max((line for line in lines if line <= site.line), default=lines[0])
+                return Site(site.file, line, site.function, True, False)
+        found = {
+            Site(file, line, function.name, True, False)
+            for file, function in self.syntax.functions()
+            for line in mentions(walk(function.body), name, called=called)
+        }
+        return found.pop() if len(found) == 1 else None
+
+    def sites_around(self, step: Index) -> list[Index]:
+        """Sites in the functions that a step ran: where it resumed and paused, and its task's function."""
+        if step == NONE:
+            return []
+        steps, task = self.model.steps, self.model.steps.task[step]
+        if task == NONE:
+            return [steps.callback[step]]
+        earlier = self.model.tasks.steps_of(task)
+        resumed = steps.site[earlier[earlier < step][-1:]]
+        return [*resumed, steps.site[step], self.model.tasks.function[task]]
+
+    def step_before(self, time: float, process: Index) -> int:
+        """The process's latest step that had started by then."""
+        steps = self.model.steps
+        beyond = int(steps.start.searchsorted(time, "right"))
+        recent = np.arange(max(beyond - 1000, 0), beyond)
+        recent = recent[pick(self.loop_process, steps.loop[recent]) == process]
+        return int(recent[-1]) if len(recent) else NONE
+
+
+def repeats(rows: Indexes, *keys: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The first of each set of rows whose keys are equal, and the size of that set."""
+    order = np.lexsort(keys)
+    opens = np.zeros(len(rows), np.bool_)
+    opens[:1] = True
+    for key in keys:
+        opens[1:] |= key[order][1:] != key[order][:-1]
+    firsts = np.flatnonzero(opens)
+    counts = np.diff(firsts, append=len(rows))
+    return iter(sorted(zip(rows[order[firsts]].tolist(), counts.tolist(), strict=True)))

@@ -1,0 +1,121 @@
+"""Who waits for whom at one moment, and the cycles in that."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from aiowhy.analysis.holders import Hold, Holders
+from aiowhy.model import NONE
+from aiowhy.model.kinds import End
+from aiowhy.rules.run import Run
+from aiowhy.rules.syntax import last_name, walk
+from aiowhy_probe import format
+
+FOR_LOCK = (format.LOCK, format.SEMAPHORE)
+FOR_TASKS = (format.TASK, format.GATHER, format.TASK_GROUP, format.WAIT)
+
+
+class Node(NamedTuple):
+    """A task, or a lock. A task needs all that it waits for; a semaphore needs any one of its holders."""
+
+    number: int
+    is_lock: bool = False
+
+
+class Waits:
+    def __init__(self, run: Run, holders: Holders, time: float) -> None:
+        """An infinite `time` stands for the end of the record."""
+        self._run, self._model, self._holders, self._time = run, run.model, holders, time
+
+    def pause(self, task: int) -> int:
+        """The step after which the task is waiting, or NONE if it is runnable or done."""
+        steps, tasks = self._model.steps, self._model.tasks
+        if self._time == np.inf:
+            return int(tasks.last_step[task]) if tasks.end[task] == End.PENDING else NONE
+        own = tasks.steps_of(task)
+        position = int(own.searchsorted(np.int32(steps.start.searchsorted(self._time))))
+        if not position or (position < len(own) and steps.since[own[position]] < self._time):
+            return NONE
+        return int(own[position - 1])
+
+    def holds(self, lock: int) -> list[Hold]:
+        return self._holders.at(lock, self._time)
+
+    def _needs(self, node: Node) -> list[Node]:
+        if node.is_lock:
+            holders = {hold.task for hold in self.holds(node.number)}
+            return [] if NONE in holders else [Node(task) for task in sorted(holders)]
+        step = self.pause(node.number)
+        state = self._model.steps.state[step] if step != NONE else format.NO_TASK
+        if state in FOR_LOCK and (lock := int(self._holders.awaited[step])) != NONE:
+            return [Node(lock, is_lock=True)]
+        if state in FOR_TASKS and (state != format.WAIT or self._waits_for_all(step)):
+            return [Node(task) for task in self._model.awaited_tasks(step)]
+        return []
+
+    def _waits_for_all(self, step: int) -> bool:
+        nodes = self._run.syntax.expressions(self._model.sites[self._model.steps.site[step]])
+        return any(
+            last_name(node) == "wait"
+            and all(last_name(each.value) == "ALL_COMPLETED" for each in node.keywords)
+            for node in nodes
+            if isinstance(node, ast.Call)
+        )
+
+    def cycles(self, starts: Iterable[Node]) -> Iterator[list[Node]]:
+        """Each node of a cycle waits for the next."""
+        needs: dict[Node, list[Node]] = {}
+        pending = list(starts)
+        while pending:
+            if (node := pending.pop()) not in needs:
+                needs[node] = self._needs(node)
+                pending += needs[node]
+        stuck = _stuck(needs)
+        walked: set[Node] = set()
+        for node in sorted(stuck):
+            path = []
+            while node not in walked:
+                walked.add(node)
+                path.append(node)
+                node = next(other for other in needs[node] if other in stuck)
+            if node in path and self._is_certain(cycle := path[path.index(node) :]):
+                yield cycle
+
+    def _is_certain(self, cycle: list[Node]) -> bool:
+        """A lock can serve as a signal, which one task takes and another releases. It then has no holder."""
+        locks = [node.number for node in cycle if node.is_lock]
+        states = {self._model.steps.state[self.pause(node.number)] for node in cycle if not node.is_lock}
+        if len(locks) > 1 and format.SEMAPHORE not in states:
+            return True
+        return all(self._releases_it_itself(hold) for lock in locks for hold in self.holds(lock))
+
+    def _releases_it_itself(self, hold: Hold) -> bool:
+        path = self._run.syntax.path(self._model.sites[hold.site])
+        return bool(path) and (
+            isinstance(path[-1], ast.AsyncWith)
+            or any(
+                isinstance(node, ast.Expr)
+                and isinstance(node.value, ast.Call)
+                and last_name(node.value) == "release"
+                for node in walk(ast.iter_child_nodes(path[0]))
+            )
+        )
+
+
+def _stuck(needs: dict[Node, list[Node]]) -> set[Node]:
+    """What is left once all that can move has moved."""
+    needed_by = defaultdict(list)
+    for node, others in needs.items():
+        for other in others:
+            needed_by[other].append(node)
+    lacking = {node: min(len(others), 1) if node.is_lock else len(others) for node, others in needs.items()}
+    free = [node for node, count in lacking.items() if not count]
+    for node in free:
+        for waiter in needed_by[node]:
+            lacking[waiter] -= 1
+            if lacking[waiter] == 0:
+                free.append(waiter)
+    return needs.keys() - free
