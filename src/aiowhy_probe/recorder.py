@@ -190,7 +190,7 @@ def _on_loop() -> None:
 
 
 def _settle() -> None:
-    if not lanes.running:
+    if not lanes.running and not all(writer.ended for writer in _writers):
         close_all()
 
 

@@ -1,6 +1,7 @@
 """Turning PROGRAM, as the user typed it, into a command."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -36,11 +37,16 @@ def command_for(program: Sequence[str]) -> list[str]:
 
 
 def _require_interpreter(command: str) -> None:
-    """The tools of a virtual environment that has been moved name a Python that is gone."""
+    """Refuse a script that cannot start, such as a tool of a virtual environment that has been moved."""
+    if sys.platform == "win32":
+        return
     with suppress(OSError), open(command, "rb") as file:
-        words = file.readline(4096).split() if file.read(2) == b"#!" else []
-        if words and sys.platform != "win32" and not os.path.exists(words[0]):
-            raise AiowhyError(f"cannot start {command}: its interpreter {os.fsdecode(words[0])} is missing")
+        start = file.read(4096)
+        named = re.match(rb"#![ \t]*([^ \t\n]+)", start)
+        if named and not os.path.exists(named[1]):
+            raise AiowhyError(f"cannot start {command}: its interpreter {os.fsdecode(named[1])} is missing")
+        if not named and b"\0" not in start:
+            raise AiowhyError(f"cannot start {command}: it has no #! line")
 
 
 def _require_module(words: Sequence[str]) -> None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from aiowhy.errors import AiowhyError
+from aiowhy.trace.own_files import FileKind
 from aiowhy_probe import FILE_MAGIC
 from aiowhy_probe.framing import file_header
 from aiowhy_probe.trace_file import remove_unless_in_use
@@ -20,6 +21,9 @@ KEPT_TRACES = 10
 
 # Names the latest trace recorded in this folder, wherever that trace lies.
 _LATEST = FOLDER / "latest"
+
+# It makes a new file, and does not empty the old one: a program may still be writing to that.
+write_trace = FileKind("trace", FILE_MAGIC).write
 
 
 def find_trace(given: Path | None) -> Path:
@@ -57,40 +61,6 @@ def create_trace(given: Path | None, keep: int = DEFAULT_KEEP) -> Path:
         _make_folder()
         _LATEST.write_bytes(os.fsencode(given))
     return given.absolute()
-
-
-def write_trace(path: Path, data: bytes) -> None:
-    """Put a private file at `path`. It may take the place of an older trace, and of nothing else."""
-    try:
-        _require_replaceable(path)
-        # A new file, not the old one emptied: a program may still be writing to that.
-        write_private(path, data)
-    except OSError as error:
-        raise AiowhyError(f"cannot write {path}: {error.strerror}") from None
-
-
-def write_private(path: Path, data: bytes) -> None:
-    """Replace `path`, all at once, with a file that only its owner can read."""
-    target = path.resolve()
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".aiowhy-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-        os.replace(name, target)
-    except OSError:
-        os.unlink(name)
-        raise
-
-
-def _require_replaceable(path: Path) -> None:
-    if not path.exists():
-        return
-    if not path.is_file():
-        raise AiowhyError(f"cannot write {path}: it is not a regular file")
-    with path.open("r+b") as file:
-        start = file.read(len(FILE_MAGIC))
-    if start not in (b"", FILE_MAGIC):
-        raise AiowhyError(f"will not overwrite {path}: it is not an aiowhy trace")
 
 
 def _make_folder() -> None:

@@ -1,10 +1,11 @@
 """Files that aiowhy writes. Each is private, and may take the place of an older one of its kind only."""
 
+import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiowhy.errors import AiowhyError
-from aiowhy.trace.files import write_private
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,19 @@ class FileKind:
             write_private(path, data)
         except OSError as error:
             raise _unwritable(path, error) from None
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Replace `path`, all at once, with a file that only its owner can read."""
+    target = path.resolve()
+    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=".aiowhy-")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(name, target)
+    except OSError:
+        os.unlink(name)
+        raise
 
 
 def _unwritable(path: Path, error: OSError) -> AiowhyError:

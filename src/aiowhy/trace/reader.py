@@ -55,7 +55,7 @@ def parse_trace(data: bytes, name: object) -> Trace:
 
 def _read(data: Bytes, header: Header) -> Trace:
     end = header.end if header.intact else len(data)
-    entries = find_entries(data, framing.FILE_HEADER_SIZE, end)
+    entries = find_entries(data, 0, end)
     stray = (
         min(end, len(data)) - framing.FILE_HEADER_SIZE - sum(entry.end - entry.offset for entry in entries)
     )

@@ -1,4 +1,4 @@
-"""Seeing a worker of `multiprocessing.Pool` finish a job.
+"""Seeing a child of `multiprocessing` send a result.
 
 Leaving `with Pool()` kills the workers once the last result is in, so each job's record is written first.
 """
@@ -10,13 +10,8 @@ from aiowhy_probe.hooks import patching
 
 
 def watch_results(before_result: Callable[[], None]) -> None:
-    multiprocessing = sys.modules.get("multiprocessing")
-    if (
-        "multiprocessing.pool" not in sys.modules
-        or not multiprocessing
-        or not multiprocessing.parent_process()
-    ):
-        return
-    queue_type = getattr(sys.modules.get("multiprocessing.queues"), "SimpleQueue", None)
-    if queue_type and patching.undo and not hasattr(queue_type.put, "__wrapped__"):
-        patching.before(queue_type, "put", lambda *_: before_result())
+    process = sys.modules.get("multiprocessing.process")
+    connection = getattr(sys.modules.get("multiprocessing.connection"), "_ConnectionBase", None)
+    is_child = process is not None and process.parent_process() is not None
+    if is_child and connection and patching.undo and not hasattr(connection.send_bytes, "__wrapped__"):
+        patching.before(connection, "send_bytes", lambda *_: before_result())
