@@ -66,12 +66,12 @@ class Recording:
 
         return find(self.model, load_settings())
 
-    def why(self, what: str) -> str:
+    def why(self, what: str, match: int = 1) -> str:
         """What `aiowhy why` says of a printed text, a task or a `file:line`."""
         from aiowhy.analysis.why import answer
         from aiowhy.terminal.answer import print_answer
 
-        return _captured(print_answer, self.model, answer(self.model, what))
+        return _captured(print_answer, self.model, answer(self.model, what, match))
 
     def slow(self, *tasks: str) -> dict[str, Any]:
         """What `aiowhy slow --json` gives: of all tasks, or of those with these names, functions or ids."""

@@ -1,10 +1,8 @@
 """Random programs, recorded by aiowhy and by the reference recorder, must give the same story."""
 
 import asyncio
-import gc
 import io
 import json
-import logging
 from contextlib import redirect_stdout
 
 import pytest
@@ -16,17 +14,10 @@ from random_programs import END, programs
 from reference_recorder import run_with_reference
 from support import Project
 
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-@pytest.fixture(autouse=True)
-def without_asyncios_log():
-    """The programs lose exceptions on purpose, and the log of that comes whenever a collection does."""
-    logger = logging.getLogger("asyncio")
-    logger.disabled = True
-    yield
-    gc.collect()
-    logger.disabled = False
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::RuntimeWarning"),
+    pytest.mark.usefixtures("without_asyncios_log"),
+]
 
 
 def story_of_reference(code, loop_type):

@@ -3,11 +3,10 @@
 import numpy as np
 
 from aiowhy.analysis import phrases, words
-from aiowhy.analysis.story import NOTABLE_SECONDS, Story
+from aiowhy.analysis.story import Story
 from aiowhy.model import NONE, Model
-from aiowhy.model.kinds import Canceller, Cause, End, Start
+from aiowhy.model.kinds import Cause, End, Start
 from aiowhy.model.output import Line
-from aiowhy.model.table import Indexes
 from aiowhy_probe import format
 
 _LONGEST_CHAIN = 5
@@ -17,14 +16,17 @@ class Explainer:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.story = Story(model)
+        self._left_off = self.story.doings.left_off
 
     def printed(self, line: Line) -> list[str]:
         model = self.model
         what = f"“{words.clipped(line.text, 200)}”{phrases.at(model, line.site)}"
         if line.step == NONE:
-            return [
-                f"{what} was printed outside any task: before or after the loop ran, or by another thread."
-            ]
+            where = self.story.outside(line.time)
+            by = (
+                " It came from another thread, or from a signal handler." if where.startswith("in no") else ""
+            )
+            return [f"{what} was printed {where}.{by}"]
         opening = f"{model.actor(line.step)} printed {what}, in step {model.causes.id[line.step]}."
         return self.chain(line.step, " ".join([opening, *self._earlier_in_step(line)]))
 
@@ -32,28 +34,31 @@ class Explainer:
         """What the step had done by then, where that is why the line stands where it does."""
         model, tasks = self.model, self.model.tasks
         who, sentences = model.actor(line.step), []
-        made = np.flatnonzero((tasks.step == line.step) & (tasks.time <= line.time))
+        made = np.flatnonzero((tasks.step == line.step) & (tasks.time <= line.time) & ~tasks.internal)
         for eager in (False, True):
             batch = made[(tasks.start[made] == Start.EAGER) == eager]
             if not len(batch):
                 continue
-            names = words.listed([tasks.label(task) for task in batch[:3]], len(batch))
+            names = phrases.task_names(model, batch.tolist())
             sentences.append(
-                f"By then {names} had started: an eager task runs inside the call that creates it, up to its first pause."
+                f"By then {names} had started: an eager task runs inside the call that creates it, "
+                "up to its first pause."
                 if eager
-                else f"It had created {names}, but creating a task only queues it: nothing else could run until {who} paused."
+                else f"It had created {names}, but creating a task only queues it: "
+                f"nothing in the queue could run until {who} {phrases.gave_way(model, line.step)}."
             )
         awaits = model.table("ready_awaits")
         if passed := [row for row in awaits.where("step", line.step) if awaits.time[row] <= line.time]:
             site = awaits.site[passed[-1]]
             sentences.append(
-                f"`{model.sites.code(site)}`{phrases.at(model, site)} did not pause, because that task was done already."
+                f"`{model.sites.code(site) or 'await'}`{phrases.at(model, site)} did not pause, "
+                "because that task was done already."
             )
         return sentences
 
     def paused(self, step: int) -> list[str]:
         model = self.model
-        opening = f"{model.actor(step)} {phrases.left_off(model, step)}, in step {model.causes.id[step]}."
+        opening = f"{model.actor(step)} {self._left_off(step)}, in step {model.causes.id[step]}."
         following = int(model.steps.next[step])
         if following == NONE:
             return self.chain(step, f"{opening} It never went on.")
@@ -67,7 +72,8 @@ class Explainer:
         cause = int(model.causes.step[step])
         while cause != NONE and len(earlier) < _LONGEST_CHAIN:
             earlier.append(
-                f"  step {model.causes.id[cause]}: {model.actor(cause)} ran because {phrases.because(model, cause)}."
+                f"  step {model.causes.id[cause]}: {model.actor(cause)} ran because "
+                f"{self.story.because(cause)}."
             )
             cause = int(model.causes.step[cause])
         if cause != NONE:
@@ -82,15 +88,10 @@ class Explainer:
             sentences = self._first_step(step)
         else:
             previous = int(steps.previous[step])
-            sentences = (
-                [f"{model.actor(step)} had {phrases.left_off(model, previous)}."] if previous != NONE else []
-            )
+            sentences = [f"{model.actor(step)} had {self._left_off(previous)}."] if previous != NONE else []
             sentences.append(f"It ran because {phrases.because(model, step)}.")
-        delay = float(steps.start[step] - steps.since[step])
-        if delay >= NOTABLE_SECONDS and len(ahead := steps.ahead_of(step)):
-            sentences.append(
-                f"It was runnable for {words.duration(delay)} first, behind {self.story.worst_of(ahead)}."
-            )
+        if delay := self.story.delay(step):
+            sentences.append(f"Once runnable, it waited {delay}.")
         return sentences
 
     def _first_step(self, step: int) -> list[str]:
@@ -102,28 +103,28 @@ class Explainer:
         parent = model.actor(creator)
         if steps.source[step] == format.EAGER:
             return [
-                f"{parent} created {label}{where} with eager start, so it ran inside that call, up to its first pause, before {parent} went on."
+                f"{parent} created {label}{where} with eager start, so it ran inside that call, "
+                f"up to its first pause, before {parent} went on."
             ]
-        left = (
-            f"paused{phrases.at(model, steps.site[creator])}"
-            if steps.state[creator] >= format.YIELD
-            else "had ended"
-        )
-        if steps.state[creator] == format.RETURNED:
-            left = "had returned"
+        if steps.loop[creator] != steps.loop[step]:
+            return [f"{parent} submitted {label}{where}, from another loop."]
+        # A task that an eager one creates has to wait for the step that the eager one ran inside.
+        blocker = steps.outermost(creator)
+        left = phrases.gave_way(model, blocker) + phrases.at(model, steps.site[blocker])
         sentences = [
             f"{parent} created {label}{where}, which queued it without starting it.",
-            f"It could not run until {parent} {left}.",
+            f"It could not run until {model.actor(blocker)} {left}.",
         ]
-        ahead = [other for other in phrases.shown_ahead(model, step).tolist() if other != creator]
+        others = steps.ahead_of(step)
+        ahead = others[model.causes.shown[others] & (steps.start[others] >= steps.end[blocker])].tolist()
         if ahead:
             names = words.listed([model.actor(other) for other in ahead[:3]], len(ahead))
             sentences.append(f"{names} {'was' if len(ahead) == 1 else 'were'} ahead of it in the queue.")
         awaited = model.awaited_tasks(creator) if steps.state[creator] == format.TASK else []
         if awaited and awaited[0] != task and tasks.first_step[awaited[0]] > step:
             sentences.append(
-                f"{parent} was awaiting {tasks.label(awaited[0])}, but awaiting a task does not move it up the queue: "
-                f"{label} was created first, so it ran first."
+                f"{parent} was awaiting {tasks.label(awaited[0])}, but awaiting a task does not move it up "
+                f"the queue: {label} was created first, so it ran first."
             )
         elif awaited == [task] and ahead:
             sentences.append(f"{parent} was awaiting it, but awaiting a task does not move it up the queue.")
@@ -137,49 +138,46 @@ class Explainer:
             beginning = f"{tasks.label(task)} was created before this record begins."
         elif tasks.start[task] == Start.NEVER:
             creator = model.actor(tasks.step[task]) if tasks.step[task] != NONE else "Code outside any task"
-            beginning = f"{creator} created {tasks.label(task)}{phrases.at(model, tasks.site[task])}, which only queued it."
+            where = phrases.at(model, tasks.site[task])
+            beginning = f"{creator} created {tasks.label(task)}{where}, which only queued it."
         else:
             beginning = " ".join(self.step(int(own[0])))
         if tasks.start[task] == Start.NEVER or not len(own):
             return [f"{beginning} {self.ending(task)}"]
         told = [
-            f"  step {model.causes.id[step]}: {self.story.because(step)}; {phrases.left_off(model, step)}."
+            f"  step {model.causes.id[step]}: {self.story.because(step)}; it {self._left_off(step)}."
             for step in (own if len(own) <= 8 else own[[0, 1, 2, -3, -2, -1]]).tolist()
         ]
         if len(own) > len(told):
             told.insert(3, f"  … {words.count(len(own) - len(told), 'step')} …")
-        ran = f"It ran for {words.duration(float(model.steps.seconds[own].sum()))}, in {words.count(len(own), 'step')}:"
-        return [beginning, "\n".join([ran, *told]), self.ending(task)]
+        seconds = words.duration(float(model.steps.seconds[own].sum()))
+        ran = "\n".join([f"It ran for {seconds}, in {words.count(len(own), 'step')}:", *told])
+        return [beginning, ran] if tasks.end[task] == End.RETURNED else [beginning, ran, self.ending(task)]
 
     def ending(self, task: int) -> str:
-        model, tasks, steps = self.model, self.model.tasks, self.model.steps
+        tasks = self.model.tasks
         last = int(tasks.last_step[task])
-        match tasks.end[task]:
-            case End.RETURNED:
-                return "It returned."
-            case End.RAISED:
-                return f"It {phrases.left_off(model, last)}."
-            case End.CANCELLED:
-                row = int(tasks.cancel[task])
-                previous = int(steps.previous[last])
-                when = "before its first line" if tasks.start[task] == Start.NEVER else ""
-                when = f"after it had {phrases.left_off(model, previous)}" if previous != NONE else when
-                if row == NONE:
-                    return f"It ended cancelled, {when or 'with no request to cancel it'}: {phrases.because(model, last)}."
-                if (
-                    tasks.cancelled_by[task] == Canceller.SHUTDOWN
-                    and phrases.canceller(model, row) == "shutdown"
-                ):
-                    return f"Shutdown cancelled it {when}: {self.story.why_shutdown(row)}."
-                return (
-                    f"It was cancelled by {phrases.canceller(model, row).rstrip(',')}, {when}".rstrip(", ")
-                    + "."
-                )
-        state = f"It {phrases.left_off(model, last)}" if last != NONE else "It did not run"
+        if tasks.end[task] == End.CANCELLED:
+            return self._cancelled(task, last)
+        state = f"It {self._left_off(last)}" if last != NONE else "It did not run"
         if tasks.end[task] == End.COLLECTED:
             return f"{state}, and was garbage-collected because nothing held it."
-        return f"{state}, and had not finished when the record ends."
+        if tasks.end[task] == End.PENDING and (
+            last == NONE or self.model.steps.state[last] != format.RUNNING
+        ):
+            return f"{state}, and had not finished when the record ends."
+        return f"{state}."
 
-    def cut_short(self) -> Indexes:
-        tasks = self.model.tasks
-        return np.flatnonzero((tasks.end != End.RETURNED) & ~tasks.internal)
+    def _cancelled(self, task: int, last: int) -> str:
+        model, tasks = self.model, self.model.tasks
+        row = int(tasks.cancel[task])
+        if row == NONE:
+            return f"It ended cancelled, though nothing cancelled the task itself: {phrases.because(model, last)}."
+        # It may have taken several more steps to clean up.
+        delivered = int(model.table("cancels").delivered[row])
+        previous = int(model.steps.previous[delivered]) if delivered != NONE else NONE
+        when = "" if previous == NONE else f" after it had {self._left_off(previous)}"
+        when = " before its first line" if tasks.start[task] == Start.NEVER else when
+        if phrases.canceller(model, row) == "shutdown":
+            return f"Shutdown cancelled it{when}: {self.story.why_shutdown(row)}."
+        return f"It was cancelled{when}: {phrases.cancellation(model, row)}."

@@ -1,4 +1,7 @@
-"""The phrases that say why a step ran and how it left off. The story, `why` and the page all use them."""
+"""The phrases that say why a step ran and how it left off. The story, `why` and the page all use them.
+
+Columns are read with `item`, because plain numbers compare many times as fast as numpy's.
+"""
 
 import numpy as np
 
@@ -22,7 +25,7 @@ _WAITING_FOR = {
     format.GATHER: "gather()",
     format.WAIT: "tasks",
     format.TASK_GROUP: "its task group",
-    format.SOCKET: "a socket",
+    format.SOCKET: "a socket or pipe",
     format.EXECUTOR: "a thread",
     format.PROCESS: "a child process",
     format.FUTURE: "a future",
@@ -37,6 +40,8 @@ _WAKING = {
     format.QUEUE_PUT: "made room in the queue",
     format.QUEUE_JOIN: "finished the queue's last item",
 }
+# What ended a wait inside a library says what that wait stood for.
+_STOOD_FOR = {Cause.IO: "I/O", Cause.THREAD: "a thread"}
 _ENDED = {End.RETURNED: "returned", End.RAISED: "raised", End.CANCELLED: "was cancelled"}
 _RUNNERS = {
     "run": "asyncio.run()",
@@ -50,11 +55,22 @@ _WAYS = {
     "as_completed": "as_completed()",
     "TaskGroup.create_task": "a task group",
 }
+_FOREIGN = {
+    format.THREAD: "another thread",
+    format.UNSAFE_THREAD: "another thread",
+    format.SIGNAL: "a signal handler",
+    format.UNSAFE_SIGNAL: "a signal handler",
+    format.OUTSIDE: "code outside the loop",
+}
 
 
 def at(model: Model, site: int | np.integer) -> str:
     """` at line 12`, or nothing for the empty site."""
     return f" at {model.sites.place(site)}" if site else ""
+
+
+def task_names(model: Model, tasks: list[int]) -> str:
+    return words.listed([model.tasks.label(task) for task in tasks[: words.MOST_NAMED]], len(tasks))
 
 
 def made_through(model: Model, task: int) -> str:
@@ -64,132 +80,151 @@ def made_through(model: Model, task: int) -> str:
 
 
 def runner_of(model: Model, task: int) -> str:
-    """The call that ran the loop for this task, if it is a loop's main task."""
-    via = model.sites[model.tasks.via[task]]
-    if model.tasks.step[task] != NONE or model.tasks.older[task]:
+    """What ran the loop for this task, if it was made before the loop ran: a call, or a library."""
+    tasks = model.tasks
+    first = tasks.first_step.item(task)
+    if first == NONE or tasks.older[task] or model.steps.source.item(first) != format.OUTSIDE:
         return ""
-    if via.function == "run" and "uvloop" in via.file:
-        return "uvloop.run()"
-    return _RUNNERS.get(via.function, "") if via.is_asyncio else ""
+    via = model.sites[tasks.via[task]]
+    if via.is_asyncio:
+        return _RUNNERS.get(via.function, "")
+    return f"{via.package}.run()" if via.function == "run" and via.package else via.package
 
 
 def because(model: Model, step: int) -> str:
     """Why the step ran, as a clause: `its 100 ms timer fired`."""
-    match model.causes.kind[step]:
-        case Cause.CREATED:
-            return (
-                _started(model, step)
-                if model.steps.task[step] != NONE
-                else f"{_agent(model, step)} scheduled it"
-            )
+    is_task = model.steps.task.item(step) != NONE
+    match model.causes.kind.item(step):
         case Cause.YIELDED:
             return "it had yielded, and its turn came again"
+        case Cause.CREATED:
+            return _started(model, step) if is_task else f"{_agent(model, step)} scheduled it"
         case Cause.TIMER:
             return _timer_fired(model, step)
+        case Cause.IO if model.steps.waited.item(step) == format.PROCESS:
+            return "its child process ended"
         case Cause.IO:
-            return (
-                "its child process ended"
-                if model.steps.waited[step] == format.PROCESS
-                else "its socket was ready"
-            )
+            return "its I/O was ready"
         case Cause.TASK_DONE:
             return _task_done(model, step)
+        case Cause.FUTURE if is_task and model.causes.step.item(step) == model.steps.previous.item(step):
+            return "the call that it awaited finished, in callbacks of its own"
         case Cause.LOCK | Cause.QUEUE | Cause.EVENT | Cause.FUTURE:
             return f"{_agent(model, step)} {_deed(model, step)}"
         case Cause.THREAD | Cause.SIGNAL:
             return _from_outside(model, step)
+        case Cause.CANCELLED if (row := model.causes.cancel.item(step)) != NONE:
+            return cancellation(model, row)
         case Cause.CANCELLED:
-            row = int(model.causes.cancel[step])
-            return (
-                f"{canceller(model, row)} cancelled it"
-                if row != NONE
-                else f"{_agent(model, step)} cancelled what it awaited"
-            )
-    return "unknown: the record does not reach back to its cause"
+            return f"{_agent(model, step)} cancelled what it awaited"
+    return "its cause lies before the record, and is unknown"
 
 
 def _deed(model: Model, step: int) -> str:
-    return _WAKING.get(model.steps.waited[step], "completed its future")
+    return _WAKING.get(model.steps.waited.item(step), "completed its future")
 
 
 def _agent(model: Model, step: int) -> str:
     """Who or what made the step runnable."""
-    root = model.causes.root[step]
-    source, cause = model.steps.source[root], model.causes.step[step]
-    if cause != NONE and (source <= format.EAGER or cause >= root):
-        return model.actor(cause)
+    root, cause = model.causes.root.item(step), model.causes.step.item(step)
+    if cause != NONE and (model.steps.source.item(root) <= format.EAGER or cause >= root):
+        return _doer(model, cause)
+    return _origin(model, root)
+
+
+def _doer(model: Model, step: int) -> str:
+    """Who acted in a step. Behind a ready-made callback, such as Event.set, stands whatever called for it."""
+    steps = model.steps
+    if steps.task.item(step) == NONE and not model.sites[steps.callback.item(step)].is_user:
+        root = model.causes.root.item(step)
+        if steps.source.item(root) >= format.TIMER:
+            return _origin(model, root)
+    return model.actor(step)
+
+
+def _origin(model: Model, root: int) -> str:
+    """What queued a step, where no other step did."""
+    source, link = model.steps.source.item(root), model.steps.link.item(root)
     if source == format.TIMER:
-        return "a timer"
-    if source == format.IO:
-        return "an I/O callback"
-    if source >= format.SIGNAL:
-        link = model.steps.link[root]
-        who = "code outside the loop" if source == format.OUTSIDE else "a signal handler"
-        who = "another thread" if source in (format.THREAD, format.UNSAFE_THREAD) else who
-        return who + (at(model, model.table("calls").site[link]) if link != NONE else "")
-    return "asyncio"
+        return "a timer" if link == NONE else f"the {_timer(model, link, 'timer')}"
+    if source in _FOREIGN:
+        caller = model.causes.step.item(root)
+        who = _FOREIGN[source] if caller == NONE else f"{model.actor(caller)}, from another loop,"
+        return who + (at(model, model.table("calls").site[link]) if link != NONE and caller == NONE else "")
+    return "an I/O callback" if source == format.IO else "asyncio"
 
 
 def _started(model: Model, step: int) -> str:
-    steps = model.steps
-    task, creator = int(steps.task[step]), int(model.causes.step[step])
+    steps, causes = model.steps, model.causes
+    task, creator = steps.task.item(step), causes.step.item(step)
+    origin = steps.source.item(causes.root.item(step))
+    if steps.state.item(step) == format.NEVER_STARTED and (row := causes.cancel.item(step)) != NONE:
+        return f"its turn came, but {canceller(model, row)} had cancelled it"
     if runner := runner_of(model, task):
         return f"{runner} started it"
-    if steps.source[step] == format.EAGER:
+    if origin == format.IO and (creator == NONE or not model.tasks.site[task]):
+        maker = model.sites[model.tasks.via[task]].package or "asyncio"
+        return f"a socket was ready, so {maker} started it"
+    if steps.source.item(step) == format.EAGER:
         inside = f", inside {model.actor(creator)}" if creator != NONE else ""
         return f"it started eagerly{inside}{at(model, model.tasks.site[task])}"
-    if steps.source[model.causes.root[step]] == format.THREAD:
+    if origin == format.THREAD:
         return f"{_agent(model, step)} submitted it"
     if creator == NONE:
         return f"{_agent(model, step)} created it"
-    ahead = shown_ahead(model, step)
-    if len(ahead) and ahead[-1] != creator:
+    before = causes.shown_before.item(step)
+    if before != NONE and steps.outermost(before) != steps.outermost(creator):
         return f"{model.actor(creator)} had queued it, and it was next in line"
-    left = (
-        "paused"
-        if steps.state[creator] >= format.YIELD
-        else "returned"
-        if steps.state[creator] == format.RETURNED
-        else "ended"
-    )
-    return f"{model.actor(creator)} {left}, and it was first in line"
+    return f"{model.actor(creator)} {gave_way(model, creator)}, and it was first in line"
 
 
-def shown_ahead(model: Model, step: int) -> np.ndarray:
-    ahead = model.steps.ahead_of(step)
-    shown: np.ndarray = ahead[model.causes.shown[ahead]]
-    return shown
+def gave_way(model: Model, step: int) -> str:
+    """How a step gave the loop back, in a word."""
+    state = model.steps.state.item(step)
+    return "paused" if state >= format.YIELD else "returned" if state <= format.RETURNED else "ended"
 
 
 def timer_delay(model: Model, row: int) -> str:
     timers = model.table("timers")
-    # A timer's deadline is worked out a moment before it is noted.
-    return words.setting(round(float(timers.due[row] - timers.time[row]), 4))
+    return words.setting(timers.due.item(row) - timers.time.item(row))
+
+
+def _timer(model: Model, row: int, noun: str) -> str:
+    return f"{timer_delay(model, row)} {noun}{at(model, model.table('timers').site[row])}"
+
+
+def timer_behind(model: Model, step: int) -> int:
+    """The row of `timers` whose firing led to this step, or NONE."""
+    root = model.causes.root.item(step)
+    return int(model.steps.link[root]) if model.steps.source.item(root) == format.TIMER else NONE
 
 
 def _timer_fired(model: Model, step: int) -> str:
-    steps = model.steps
-    root = model.causes.root[step]
-    row = int(steps.link[root]) if steps.source[root] == format.TIMER else NONE
+    steps, row = model.steps, timer_behind(model, step)
     if row == NONE:
         return "its timer fired"
-    delay = timer_delay(model, row)
-    if steps.waited[step] in (format.TASK, format.WAIT):
+    delay, setter = timer_delay(model, row), model.causes.step.item(step)
+    if steps.waited.item(step) in (format.TASK, format.WAIT):
         return f"its {delay} timeout passed"
-    setter = model.causes.step[step]
-    if steps.task[step] == NONE and setter != NONE:
-        return f"the {delay} timer that {model.actor(setter)} set{at(model, model.table('timers').site[row])} fired"
+    if steps.task.item(step) == NONE and setter != NONE:
+        where = at(model, model.table("timers").site[row])
+        return f"the {delay} timer that {model.actor(setter)} set{where} fired"
     return f"its {delay} timer fired"
 
 
+def _finished_task(model: Model, step: int) -> int:
+    """The task whose end made this step runnable, or NONE."""
+    cause = model.causes.step.item(step)
+    done: int = model.steps.task.item(cause) if cause != NONE else NONE
+    return done if done != NONE and model.tasks.last_step.item(done) == cause else NONE
+
+
 def _task_done(model: Model, step: int) -> str:
-    cause = model.causes.step[step]
-    done = int(model.steps.task[cause]) if cause != NONE else NONE
-    if done == NONE or model.tasks.last_step[done] != cause:
-        return "the task that it awaited was done"
-    label, ended = model.tasks.label(done), _ENDED.get(End(model.tasks.end[done]), "ended")
-    waited = model.steps.waited[step]
-    if model.steps.task[step] == NONE:
+    done, waited = _finished_task(model, step), model.steps.waited.item(step)
+    if done == NONE:
+        return "what it awaited was done"
+    label, ended = model.tasks.label(done), _ENDED.get(model.tasks.end.item(done), "ended")
+    if model.steps.task.item(step) == NONE:
         return f"{label} {ended}, and this is its done-callback"
     if waited == format.TASK_GROUP:
         return f"{label}, the last in its task group, {ended}"
@@ -199,86 +234,100 @@ def _task_done(model: Model, step: int) -> str:
 
 
 def _from_outside(model: Model, step: int) -> str:
-    steps = model.steps
-    root = model.causes.root[step]
-    if steps.waited[step] == format.EXECUTOR or model.sites[steps.callback[root]].name == "_set_state":
+    steps, root = model.steps, model.causes.root.item(step)
+    if model.causes.step.item(step) in (NONE, steps.previous.item(step)) and (
+        steps.waited.item(step) == format.EXECUTOR or model.sites[steps.callback[root]].name == "_set_state"
+    ):
         return "its job in a thread finished"
-    if steps.source[root] == format.SIGNAL and steps.link[root] == NONE:
+    if steps.source.item(root) == format.SIGNAL and steps.link.item(root) == NONE:
         return "a signal arrived"
-    return f"{_agent(model, step)} {'scheduled it' if steps.task[step] == NONE else _deed(model, step)}"
+    return f"{_agent(model, step)} {'scheduled it' if steps.task.item(step) == NONE else _deed(model, step)}"
 
 
 def canceller(model: Model, row: int) -> str:
-    """Who made this request of the table `cancels`."""
-    cancels, steps = model.table("cancels"), model.steps
-    step = int(cancels.step[row])
-    match cancels.by[row]:
+    """Who made this request of the table `cancels`, as a noun."""
+    cancels = model.table("cancels")
+    step = cancels.step.item(row)
+    match cancels.by.item(row):
         case Canceller.SHUTDOWN:
             return "Ctrl-C" if model.sites[cancels.via[row]].name.endswith("_on_sigint") else "shutdown"
         case Canceller.TIMEOUT:
-            root = model.causes.root[step] if step != NONE else NONE
-            if root == NONE or steps.source[root] != format.TIMER or steps.link[root] == NONE:
-                return "a timeout"
-            timer = int(steps.link[root])
-            return f"the {timer_delay(model, timer)} timeout{at(model, model.table('timers').site[timer])}"
+            timer = timer_behind(model, step) if step != NONE else NONE
+            return "a timeout" if timer == NONE else f"the {_timer(model, timer, 'timeout')}"
         case Canceller.TASK_GROUP:
-            failed = model.causes.step[step] if step != NONE and steps.task[step] == NONE else NONE
-            if failed != NONE and steps.state[failed] == format.RAISED:
-                return f"its task group, as {model.actor(failed)} raised,"
             return "its task group"
-    who = model.actor(step) if step != NONE else "code outside the loop"
-    return who + at(model, cancels.site[row])
+    return (_doer(model, step) if step != NONE else "code outside the loop") + at(model, cancels.site[row])
+
+
+def cancellation(model: Model, row: int, verb: str = "cancelled") -> str:
+    """The same request as a clause, with a task group's reason: `fetch raised, so its task group …`."""
+    cancels, steps = model.table("cancels"), model.steps
+    step, clause = cancels.step.item(row), f"{canceller(model, row)} {verb} it"
+    if cancels.by.item(row) != Canceller.TASK_GROUP or step == NONE:
+        return clause
+    if steps.task.item(step) != NONE:
+        why = "was cancelled" if model.causes.cancel.item(step) != NONE else "raised"
+        return f"{model.actor(step)} {why} inside the task group, so the group {verb} it"
+    failed = model.causes.step.item(step)
+    if failed == NONE or steps.state.item(failed) != format.RAISED:
+        return clause
+    return f"{model.actor(failed)} raised, so the task group {verb} it"
 
 
 def waiting_for(model: Model, step: int) -> str:
     """What the task waited for after this step, as a noun: `prepare #2`, `100 ms`, `a lock`."""
-    state = model.steps.state[step]
+    state = model.steps.state.item(step)
     if state == format.SLEEP:
         timers = model.table("timers")
         rows = [row for row in timers.where("step", step) if not timers.site[row]]
         return timer_delay(model, rows[-1]) if rows else _WAITING_FOR[state]
-    if awaited := model.awaited_tasks(step):
-        names = words.listed([model.tasks.label(task) for task in awaited[:3]], len(awaited))
-        return f"its task group ({names})" if state == format.TASK_GROUP else names
-    following = model.steps.next[step]
-    if state == format.FUTURE and following != NONE:
-        # What completed a library's future says what it stood for.
-        stood_for = {Cause.IO: format.SOCKET, Cause.THREAD: format.EXECUTOR, Cause.TASK_DONE: format.TASK}
-        state = stood_for.get(model.causes.kind[following], state)
+    if state in (format.TASK, format.GATHER, format.WAIT, format.TASK_GROUP, format.FUTURE):
+        awaited = model.awaited_tasks(step)
+        if awaited and not model.tasks.internal[awaited[0]]:
+            names = task_names(model, awaited)
+            return f"its task group ({names})" if state == format.TASK_GROUP else names
+        if (following := model.steps.next.item(step)) != NONE:
+            kind = model.causes.kind.item(following)
+            if (kind, state) == (Cause.TASK_DONE, format.FUTURE):
+                done = _finished_task(model, following)
+                return "a task" if done == NONE else model.tasks.label(done)
+            if kind in _STOOD_FOR:
+                return _STOOD_FOR[kind]
+        if awaited:
+            return "asyncio"
     return _WAITING_FOR.get(state, "something unknown")
 
 
 def raised(model: Model, task: int) -> str:
+    """As in `raised ValueError: bad (line 10)`."""
     failure = model.tasks.failure(task)
     if failure is None:
-        return "an exception"
-    return ": ".join(filter(None, [failure["type"], words.clipped(failure["message"], 200)]))
+        return "raised an exception"
+    error = ": ".join(filter(None, [failure["type"], words.clipped(failure["message"], 200)]))
+    lines = [site for site in failure.get("traceback", ()) if model.sites[site].is_user]
+    return f"raised {error}" + (f" ({model.sites.place(lines[-1])})" if lines else "")
 
 
 def left_off(model: Model, step: int) -> str:
-    """How the step ended: `paused at line 6 for 100 ms`, `returned`. Empty for a callback that ran to its end."""
+    """How the step ended: `paused at line 6 for 100 ms`, `returned`. Empty for a finished callback."""
     steps = model.steps
-    state, task = steps.state[step], int(steps.task[step])
-    match state:
+    match steps.state.item(step):
+        case format.YIELD:
+            return f"yielded{at(model, steps.site.item(step))}"
         case format.NO_TASK:
             return ""
         case format.RETURNED:
             return "returned"
         case format.RAISED:
-            lines = [
-                site
-                for site in (model.tasks.failure(task) or {}).get("traceback", ())
-                if model.sites[site].is_user
-            ]
-            return f"raised {raised(model, task)}" + (f" ({model.sites.place(lines[-1])})" if lines else "")
+            return raised(model, steps.task.item(step))
         case format.CANCELLED:
-            previous = steps.previous[step]
-            return "ended, cancelled" + (at(model, steps.site[previous]) if previous != NONE else "")
+            previous = steps.previous.item(step)
+            asked = previous != NONE and (
+                model.causes.kind.item(step) == Cause.CANCELLED or model.causes.cancel.item(step) != NONE
+            )
+            return "ended, cancelled" + (at(model, steps.site.item(previous)) if asked else "")
         case format.NEVER_STARTED:
-            row = int(model.causes.cancel[step])
-            return f"ended before its first line: {canceller(model, row) if row != NONE else 'something'} had cancelled it"
+            return "ended before its first line"
         case format.RUNNING:
             return "was still running when the record ends"
-        case format.YIELD:
-            return f"yielded{at(model, steps.site[step])}"
-    return f"paused{at(model, steps.site[step])} for {waiting_for(model, step)}"
+    return f"paused{at(model, steps.site.item(step))} for {waiting_for(model, step)}"

@@ -11,14 +11,18 @@ def tasks_called(model: Model, name: str) -> Indexes:
     """By label (`prepare #2`), given name, or function (`prepare`)."""
     tasks = model.tasks
     base, _, ordinal = name.rpartition("#")
-    if ordinal.isdecimal() and len(namesakes := tasks.named(base.strip())) >= int(ordinal) > 0:
+    if (
+        ordinal.isdecimal()
+        and len(ordinal) < 10
+        and len(namesakes := tasks.named(base.strip())) >= int(ordinal) > 0
+    ):
         return namesakes[int(ordinal) - 1 : int(ordinal)]
     by_function = model.sites.flags(
         lambda site: bool(name) and name in (site.function, site.name, site.name.rpartition(".")[2])
     )
-    return np.union1d(
-        tasks.named(name), np.flatnonzero(by_function[tasks.function] | by_function[tasks.coroutine])
-    )
+    found = by_function[tasks.function] | by_function[tasks.coroutine]
+    found[tasks.named(name)] = True
+    return np.flatnonzero(found)
 
 
 def select(
@@ -51,6 +55,6 @@ def _require_tasks(model: Model, name: str) -> Indexes:
     if not len(found):
         from difflib import get_close_matches
 
-        near = get_close_matches(name, model.tasks.groups[0], cutoff=0.4)
+        near = get_close_matches(name, model.tasks.names, cutoff=0.4)
         raise AiowhyError(f"no task is called {name}" + (f"; nearest: {', '.join(near)}" if near else ""))
     return found

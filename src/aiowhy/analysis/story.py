@@ -2,33 +2,20 @@
 
 import heapq
 import signal
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from aiowhy.analysis import phrases, words
+from aiowhy.analysis.events import NOTABLE_SECONDS, Event, Events
 from aiowhy.model import NONE, Model
-from aiowhy.model.kinds import Canceller, Cause, End, Start
-from aiowhy.model.table import Groups
+from aiowhy.model.kinds import End
 from aiowhy_probe import format
 
-# A step that waited or ran this long has that said of it.
-NOTABLE_SECONDS = 0.01
-
-EventKind = Literal["output", "action", "pause", "end", "trouble", "note"]
-
-
-class Event(NamedTuple):
-    kind: EventKind
-    text: str
-    time: float
-    # For the start of an eager task: its first step, which ran at this point.
-    nested: int = NONE
+__all__ = ["NOTABLE_SECONDS", "Entry", "Event", "Story"]
 
 
 @dataclass(frozen=True)
@@ -44,10 +31,20 @@ class Entry:
     depth: int = 0
     continued: bool = False
 
+    def abridged(self, most: int) -> "Entry":
+        """With at most this many events: its first and its last."""
+        if len(self.events) <= most:
+            return self
+        first, last = self.events[: most // 2], self.events[1 - most // 2 :]
+        left_out = words.count(len(self.events) - len(first) - len(last), "more line")
+        gap = Event("pause", f"… {left_out}, which `aiowhy show --all` has …", first[-1].time)
+        return replace(self, events=[*first, gap, *last])
+
 
 class Story:
     def __init__(self, model: Model) -> None:
         self.model = model
+        self.doings = Events(model)
 
     def entries(self, steps: Iterable[int], between: tuple[float, float] | None = None) -> Iterator[Entry]:
         """The story of `steps`, which ascend. `between` adds what happened outside steps in that time."""
@@ -78,129 +75,25 @@ class Story:
             yield entry
 
     def because(self, step: int) -> str:
-        steps = self.model.steps
-        because = phrases.because(self.model, step)
-        delay = float(steps.start[step] - steps.since[step])
-        if delay < NOTABLE_SECONDS or steps.source[step] == format.OUTSIDE:
-            return because
-        ahead = steps.ahead_of(step)
-        if not len(ahead):
-            return f"{because}; it ran {words.duration(delay)} later"
-        return f"{because}; it then waited {words.duration(delay)} behind {self.worst_of(ahead)}"
+        because, delay = phrases.because(self.model, step), self.delay(step)
+        return f"{because}; it then waited {delay}" if delay else because
 
-    def worst_of(self, ahead: np.ndarray) -> str:
-        """The step that took most of the time of these steps, or else how many they were."""
-        seconds = self.model.steps.seconds[ahead]
-        if seconds.max() * 2 >= seconds.sum():
-            return self.model.actor(ahead[seconds.argmax()])
-        return words.count(len(ahead), "other step")
+    def delay(self, step: int) -> str:
+        """How long the step was runnable before it ran, if that is worth saying: `80 ms behind resize`."""
+        model, steps = self.model, self.model.steps
+        since = model.causes.since.item(step)
+        seconds = steps.start.item(step) - since
+        if seconds < NOTABLE_SECONDS or steps.source.item(step) == format.OUTSIDE:
+            return ""
+        busy = steps.busy_before(step, since)
+        if busy.seconds * 4 < seconds:
+            return f"{words.duration(seconds)} for the loop"
+        behind = words.count(busy.steps, "other step") if busy.mostly == NONE else model.actor(busy.mostly)
+        return f"{words.duration(seconds)} behind {behind}"
 
     def events(self, step: int) -> list[Event]:
         """What the step did, in order."""
-        model, steps = self.model, self.model.steps
-        output = [Event("output", line.text, line.time) for line in model.output.of_step(step)]
-        events = self._with_creations(step, [*output, *self._cancellations(step), *self._ready_awaits(step)])
-        row = int(model.causes.cancel[step])
-        if (
-            row != NONE
-            and model.causes.kind[step] != Cause.CANCELLED
-            and steps.state[step] != format.NEVER_STARTED
-        ):
-            events.insert(
-                0,
-                Event("note", f"{phrases.canceller(model, row)} had cancelled it", float(steps.start[step])),
-            )
-        end = float(steps.end[step])
-        if steps.seconds[step] >= NOTABLE_SECONDS:
-            events.append(
-                Event("note", f"held the loop for {words.duration(float(steps.seconds[step]))}", end)
-            )
-        if left_off := phrases.left_off(model, step):
-            state = steps.state[step]
-            kind: EventKind = (
-                "pause" if state >= format.YIELD else "end" if state == format.RETURNED else "trouble"
-            )
-            code = model.sites.code(steps.site[step])
-            events.append(
-                Event(
-                    kind,
-                    f"{left_off}: {words.clipped(code, 100)}" if code and state != format.SLEEP else left_off,
-                    end,
-                )
-            )
-        return events
-
-    @cached_property
-    def _made_in(self) -> Groups:
-        return Groups(self.model.tasks.step)
-
-    def _with_creations(self, step: int, others: list[Event]) -> list[Event]:
-        """Tasks that were made one after another, with nothing in between, are told together."""
-        tasks = self.model.tasks
-        others.sort(key=lambda event: event.time)
-        made = self._made_in.of(step)
-        made = made[~tasks.internal[made]]
-        if not len(made):
-            return others
-        slots = np.searchsorted([event.time for event in others], tasks.time[made], "right")
-        placed = [(index, 1, event) for index, event in enumerate(others)]
-        keys = zip(
-            slots.tolist(), (tasks.start[made] == Start.EAGER).tolist(), tasks.via[made].tolist(), strict=True
-        )
-        for (slot, eager, _), run in groupby(zip(keys, made.tolist(), strict=True), key=lambda pair: pair[0]):
-            batch = [task for _, task in run]
-            placed += [
-                (slot, 0, event) for event in (map(self._eager, batch) if eager else [self._queued(batch)])
-            ]
-        return [event for *_, event in sorted(placed, key=lambda item: item[:2])]
-
-    def _made(self, batch: list[int]) -> str:
-        model, tasks = self.model, self.model.tasks
-        if len(set(tasks.site[batch].tolist())) == 1:
-            names = words.listed([tasks.label(task) for task in batch[:3]], len(batch)) + phrases.at(
-                model, tasks.site[batch[0]]
-            )
-        else:
-            names = words.listed(
-                [tasks.label(task) + phrases.at(model, tasks.site[task]) for task in batch[:3]], len(batch)
-            )
-        through = phrases.made_through(model, batch[0])
-        return f"created {names}" + (f", through {through}" if through else "")
-
-    def _queued(self, batch: list[int]) -> Event:
-        only = "it is only queued" if len(batch) == 1 else "they are only queued"
-        return Event("action", f"{self._made(batch)}; {only}", float(self.model.tasks.time[batch[0]]))
-
-    def _eager(self, task: int) -> Event:
-        tasks = self.model.tasks
-        text = f"{self._made([task])}; it starts at once, inside that call"
-        return Event("action", text, float(tasks.time[task]), int(tasks.first_step[task]))
-
-    def _cancellations(self, step: int) -> Iterator[Event]:
-        model, cancels = self.model, self.model.table("cancels")
-        rows = [row for row in cancels.where("step", step) if cancels.task[row] != NONE]
-        for (site, by), run in groupby(rows, key=lambda row: (cancels.site[row], cancels.by[row])):
-            batch = list(run)
-            whose = {Canceller.TASK_GROUP: "its task group ", Canceller.TIMEOUT: "its timeout "}.get(by, "")
-            text = f"{whose}cancelled {self._cancelled(batch)}{phrases.at(model, site)}"
-            yield Event("action", text, float(cancels.time[batch[0]]))
-
-    def _cancelled(self, rows: list[int]) -> str:
-        cancelled = sorted(set(self.model.table("cancels").task[rows].tolist()))
-        return words.listed([self.model.tasks.label(task) for task in cancelled[:3]], len(cancelled))
-
-    def _ready_awaits(self, step: int) -> Iterator[Event]:
-        awaits, sites = self.model.table("ready_awaits"), self.model.sites
-        rows = awaits.where("step", step)
-        times = {awaits.site[row]: float(awaits.time[row]) for row in reversed(rows)}
-        for site, repeats in Counter(awaits.site[rows].tolist()).items():
-            code = words.clipped(sites.code(site), 100)
-            done = "that task was done already" if repeats == 1 else f"{repeats:,} tasks were done already"
-            yield Event(
-                "note",
-                f"did not pause at {sites.place(site)}, as {done}" + (f": {code}" if code else ""),
-                times[site],
-            )
+        return self.doings.of_step(step)
 
     @cached_property
     def interludes(self) -> list[Entry]:
@@ -218,7 +111,17 @@ class Story:
         gaps = self.model.steps.start.searchsorted([line.time for line in lines]).tolist()
         for _, run in groupby(zip(gaps, lines, strict=True), key=lambda pair: pair[0]):
             events = [Event("output", line.text, line.time) for _, line in run]
-            yield Entry(NONE, events[0].time, "", "outside any task", events)
+            yield Entry(NONE, events[0].time, "", self.outside(events[0].time), events)
+
+    def outside(self, time: float) -> str:
+        """Where the program was, at a time that lies in no step."""
+        loops = self.model.table("loops")
+        earlier = loops.action[loops.time <= time]
+        started = np.count_nonzero(earlier == format.LOOP_STARTED)
+        if not started:
+            return "before the loop ran"
+        stopped = np.count_nonzero((earlier != format.LOOP_STARTED) & (earlier != format.LOOP_CLOSED))
+        return "in no task, while the loop ran" if started > stopped else "after the loop had stopped"
 
     def _outside_cancellations(self) -> Iterator[Entry]:
         model, cancels = self.model, self.model.table("cancels")
@@ -227,7 +130,7 @@ class Story:
         for _, run in groupby(zip(gaps, rows, strict=True), key=lambda pair: pair[0]):
             batch = [row for _, row in run]
             who, time = phrases.canceller(model, batch[0]), float(cancels.time[batch[0]])
-            text = f"cancelled {self._cancelled(batch)}"
+            text = f"cancelled {phrases.task_names(model, sorted(set(cancels.task[batch].tolist())))}"
             if who == "shutdown":
                 yield Entry(
                     NONE,

@@ -1,22 +1,30 @@
 """Answers to `why`: the chain of causes behind a printed text, a task or a line."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from aiowhy.analysis import phrases, words
 from aiowhy.analysis.explain import Explainer
 from aiowhy.analysis.selection import tasks_called
+from aiowhy.errors import AiowhyError
 from aiowhy.model import NONE, Model
-from aiowhy.model.output import Line
+from aiowhy.model.kinds import End
+from aiowhy.model.table import pick
 
 MOST_LISTED = 12
 
 _FILE_AND_LINE = re.compile(r"(?:(.+):|line )(\d{1,9})")
 _STEP = re.compile(r"step (\d{1,9})")
+_STRING = re.compile(r"""(["'])(.*?)\1""")
+_PLACEHOLDER = re.compile(r"\{[^}]*\}|%[-.\d]*[a-z]")
+_MOST_UNREACHED = 3
+_MOST_COMPARED = 2000
 
 
 @dataclass(frozen=True)
@@ -29,157 +37,213 @@ class Match:
 
 @dataclass(frozen=True)
 class Answer:
-    # The explanation of the first match, or why there is none.
+    # The explanation of the chosen match, or why there is none.
     paragraphs: list[str]
     total: int = 0
-    matches: list[Match] = field(default_factory=list)
+    # The first few, and the chosen one, by their numbers from 1.
+    matches: dict[int, Match] = field(default_factory=dict)
+    chosen: int = 1
     nearest: list[str] = field(default_factory=list)
 
-    def __str__(self) -> str:
-        return "\n\n".join(self.paragraphs)
+
+class _Found(NamedTuple):
+    """Matches of one kind. There can be millions, so each is only a number until it is asked for."""
+
+    indexes: Sequence[int]
+    match: Callable[[int], Match]
 
 
-def answer(model: Model, what: str) -> Answer:
+def answer(model: Model, what: str, chosen: int = 1) -> Answer:
+    if not what.strip():
+        raise AiowhyError("say what to explain: a printed text, a task, a FILE:LINE or a step")
     finder = _Finder(model, what)
-    for search in (finder.steps, finder.exact_output, finder.tasks, finder.places, finder.partial_output):
+    for search in (finder.exact_output, finder.steps, finder.tasks, finder.places, finder.partial_output):
         found = search()
-        if len(found):
-            matches = [make() for make in found[:MOST_LISTED]]
-            return Answer(matches[0].explain(), len(found), matches)
-    return Answer(
-        [f"Nothing in this run printed “{what}”, and no task or line goes by it.", *finder.unreached()],
-        nearest=finder.nearest(),
-    )
+        if total := sum(len(each.indexes) for each in found):
+            if not 1 <= chosen <= total:
+                raise AiowhyError(f"there is no match {chosen}: “{what}” has {words.count(total, 'match')}")
+            numbers = sorted({*range(1, min(total, MOST_LISTED) + 1), chosen})
+            matches = {number: _nth(found, number - 1) for number in numbers}
+            return Answer(matches[chosen].explain(), total, matches, chosen)
+    return Answer([finder.nothing(), *finder.unreached()], nearest=finder.nearest())
 
 
-Found = Sequence[Callable[[], Match]]
+def describe_answer(model: Model, found: Answer) -> dict[str, object]:
+    """For `why --json`."""
+    return {
+        "complete": model.complete,
+        "total": found.total,
+        "matches": [
+            {
+                "number": number,
+                "step": None if each.step == NONE else int(model.causes.id[each.step]),
+                "title": each.title,
+            }
+            for number, each in found.matches.items()
+        ],
+        "explanation": "\n\n".join(found.paragraphs),
+        "nearest": found.nearest,
+    }
+
+
+def _nth(found: list[_Found], position: int) -> Match:
+    for each in found:
+        if position < len(each.indexes):
+            break
+        position -= len(each.indexes)
+    return each.match(each.indexes[position])
+
+
+def _where(flags: np.ndarray) -> list[int]:
+    indexes: list[int] = np.flatnonzero(flags).tolist()
+    return indexes
 
 
 class _Finder:
     def __init__(self, model: Model, what: str) -> None:
         self.model, self.what = model, what
         self.explainer = Explainer(model)
+        self.place = _FILE_AND_LINE.fullmatch(what)
 
-    def steps(self) -> Found:
+    def steps(self) -> list[_Found]:
         number = _STEP.fullmatch(self.what)
-        found = np.flatnonzero(self.model.causes.id == int(number[1])).tolist() if number else []
-        return [partial(self._at_step, step, "ran") for step in found]
-
-    def exact_output(self) -> Found:
-        return [
-            partial(self._printed, line)
-            for line in self.model.output.lines
-            if line.text.strip() == self.what.strip()
-        ]
-
-    def partial_output(self) -> Found:
-        lines = self.model.output.lines
-        found = [line for line in lines if self.what in line.text]
-        found = found or [line for line in lines if self.what.casefold() in line.text.casefold()]
-        return [partial(self._printed, line) for line in found]
-
-    def tasks(self) -> Found:
-        return [partial(self._task, task) for task in tasks_called(self.model, self.what).tolist()]
-
-    def places(self) -> Found:
-        place = _FILE_AND_LINE.fullmatch(self.what)
-        if place is None:
+        if number is None:
             return []
-        model = self.model
-        here = model.sites.flags(
-            lambda site: site.is_user and site.line == int(place[2]) and _is_file(site.file, place[1])
-        )
-        found: list[Callable[[], Match]] = [
-            partial(self._printed, line) for line in model.output.lines if here[line.site]
+        return [_Found(_where(self.model.causes.id == int(number[1])), partial(self._at_step, "ran"))]
+
+    def exact_output(self) -> list[_Found]:
+        what, texts = self.what.strip(), self.model.output.table.values
+        found = [index for index, text in enumerate(texts) if what in text and text.strip() == what]
+        return [_Found(found, self._printed)]
+
+    def partial_output(self) -> list[_Found]:
+        what, folded, texts = self.what, self.what.casefold(), self.model.output.table.values
+        found = [index for index, text in enumerate(texts) if what in text]
+        found = found or [index for index, text in enumerate(texts) if folded in text.casefold()]
+        return [_Found(found, self._printed)]
+
+    def tasks(self) -> list[_Found]:
+        return [_Found(tasks_called(self.model, self.what).tolist(), self._task)]
+
+    def _is_here(self, file: str, line: int) -> bool:
+        return self.place is not None and line == int(self.place[2]) and _is_file(file, self.place[1])
+
+    def places(self) -> list[_Found]:
+        if self.place is None:
+            return []
+        model, tasks = self.model, self.model.tasks
+        here = model.sites.flags(lambda site: site.is_user and self._is_here(site.file, site.line))
+        found = [
+            _Found(_where(here[model.output.table.site]), self._printed),
+            _Found(_where((here[tasks.site] | here[tasks.function]) & ~tasks.internal), self._task),
+            _Found(_where(here[model.steps.site]), self._paused),
+            _Found(_where(here[model.steps.callback]), partial(self._at_step, "ran")),
         ]
-        made = here[model.tasks.site] | here[model.tasks.coroutine]
-        found += [partial(self._task, task) for task in np.flatnonzero(made & ~model.tasks.internal).tolist()]
-        found += [partial(self._paused, step) for step in np.flatnonzero(here[model.steps.site]).tolist()]
         for table, deed in (
             ("ready_awaits", "awaited a task that was done already, so it did not pause"),
             ("cancels", "cancelled a task"),
+            ("timers", "set a timer"),
         ):
             rows = model.table(table)
-            found += [
-                partial(self._at_step, step, deed)
-                for step in rows.step[here[rows.site] & (rows.step != NONE)].tolist()
-            ]
+            steps = np.unique(rows.step[here[rows.site] & (rows.step != NONE)])
+            found.append(_Found(steps.tolist(), partial(self._at_step, deed)))
         return found
 
-    def _printed(self, line: Line) -> Match:
+    def _printed(self, index: int) -> Match:
+        line = self.model.output.line(index)
         who = self.model.actor(line.step) if line.step != NONE else "code outside any task"
-        return Match(
-            line.step,
-            f"{who} printed “{words.clipped(line.text, 80)}”",
-            partial(self.explainer.printed, line),
-        )
+        title = f"{who} printed “{words.clipped(line.text, 80)}”"
+        return Match(line.step, title, partial(self.explainer.printed, line))
 
     def _task(self, task: int) -> Match:
         tasks = self.model.tasks
-        title = f"{tasks.label(task)} was created{phrases.at(self.model, tasks.site[task])}"
+        created = f"created{phrases.at(self.model, tasks.site[task])}, " if tasks.site[task] else ""
+        title = f"{tasks.label(task)} ({created}{End(tasks.end[task]).word})"
         return Match(int(tasks.first_step[task]), title, partial(self.explainer.task, task))
 
     def _paused(self, step: int) -> Match:
         title = f"{self.model.actor(step)} {phrases.left_off(self.model, step)}"
         return Match(step, title, partial(self.explainer.paused, step))
 
-    def _at_step(self, step: int, deed: str) -> Match:
+    def _at_step(self, deed: str, step: int) -> Match:
         title = f"{self.model.actor(step)} {deed}"
         opening = f"In step {self.model.causes.id[step]}, {title}."
         return Match(step, title, partial(self.explainer.chain, step, opening))
 
+    def nothing(self) -> str:
+        if self.place:
+            return f"Nothing in this run was printed, created, cancelled or paused at {self.what}."
+        if not all(process.keeps_text for process in self.model.processes):
+            return f"No task is called “{self.what}”, and printed text was not kept (--no-output)."
+        return f"Nothing in this run printed “{self.what}”, and no task has that name."
+
     def unreached(self) -> Iterator[str]:
-        """Tasks that ended early, in a function whose later lines hold these words or this line."""
-        model, steps = self.model, self.model.steps
-        place = _FILE_AND_LINE.fullmatch(self.what)
-        sought = set(re.findall(r"\w+", self.what))
-        told: set[int] = set()
-        for task in self.explainer.cut_short()[:200].tolist():
-            paused = steps.site[model.tasks.steps_of(task)]
-            stop = int(paused[paused != 0][-1] if paused.any() else model.tasks.coroutine[task])
-            site = model.sites[stop]
-            for number, code in _rest_of_function(model, stop):
-                if place:
-                    hit = number == int(place[2]) and _is_file(site.file, place[1])
-                else:
-                    hit = any(
-                        sought & set(re.findall(r"\w+", text)) for text in re.findall(r"[\"'](.*)[\"']", code)
-                    )
-                if hit and stop not in told:
-                    told.add(stop)
-                    yield f"{model.tasks.label(task)} never reached line {number}: {code.strip()}\n{self.explainer.ending(task)}"
+        """Tasks that stopped early, in a function whose later lines hold this text or this line."""
+        model, tasks, steps = self.model, self.model.tasks, self.model.steps
+        cut = np.flatnonzero((tasks.end != End.RETURNED) & (tasks.end != End.RAISED) & ~tasks.internal)
+        last = tasks.last_step[cut]
+        stops = pick(steps.site, np.where(pick(steps.site, last, 0), last, pick(steps.previous, last)), 0)
+        stops = np.where(stops, stops, tasks.coroutine[cut])
+        told = 0
+        for stop in np.unique(stops).tolist():
+            hits = (hit for hit in _rest_of_function(model, stop) if self._fits(model.sites[stop].file, *hit))
+            if told < _MOST_UNREACHED and (hit := next(hits, None)):
+                told += 1
+                stopped = cut[stops == stop].tolist()
+                yield (
+                    f"{phrases.task_names(model, stopped)} stopped short of line {hit[0]}: {hit[1].strip()}\n"
+                    f"{tasks.label(stopped[0])}: {self.explainer.ending(stopped[0])}"
+                )
+
+    def _fits(self, file: str, line: int, code: str) -> bool:
+        if self.place:
+            return self._is_here(file, line)
+        return any(_could_print(text, self.what) for _, text in _STRING.findall(code))
 
     def nearest(self) -> list[str]:
         from difflib import get_close_matches
 
         model = self.model
-        if place := _FILE_AND_LINE.fullmatch(self.what):
-            cited = np.unique(
-                np.concatenate([model.steps.site, model.tasks.site, model.table("output").site])
-            )
-            users = [site for site in cited.tolist() if model.sites[site].is_user]
-            users.sort(
-                key=lambda site: (
-                    not _is_file(model.sites[site].file, place[1]),
-                    abs(model.sites[site].line - int(place[2])),
-                )
-            )
-            return list(dict.fromkeys(map(model.sites.location, users)))[:3]
-        texts = list(
-            dict.fromkeys(words.clipped(line.text, 200) for line in model.output.lines if line.text)
-        )[:5000]
-        return get_close_matches(self.what, [*texts, *model.tasks.groups[0]], cutoff=0.1)
+        if place := self.place:
+            columns = [model.steps.site, model.tasks.site, model.table("output").site]
+            cited = np.flatnonzero(np.bincount(np.concatenate(columns), minlength=len(model.sites)))
+            users = {site: model.sites[site] for site in cited.tolist() if model.sites[site].is_user}
+            away = {
+                site: (not _is_file(each.file, place[1]), abs(each.line - int(place[2])))
+                for site, each in users.items()
+            }
+            return list(dict.fromkeys(map(model.sites.location, sorted(away, key=away.__getitem__))))[:3]
+        texts = list(dict.fromkeys(filter(None, model.output.table.values)))[:_MOST_COMPARED]
+        choices = [*(text[:100] for text in texts), *model.tasks.names]
+        return get_close_matches(self.what[:100], dict.fromkeys(choices), cutoff=0.1)
+
+
+def _could_print(template: str, text: str) -> bool:
+    """Whether a string in the source could give this text, once its placeholders are filled."""
+    fixed = [part.strip() for part in _PLACEHOLDER.split(template) if any(map(str.isalpha, part))]
+    return bool(fixed) and (all(part in text for part in fixed) or any(text in part for part in fixed))
 
 
 def _is_file(path: str, typed: str | None) -> bool:
-    ending = "/" + (typed or "").replace("\\", "/").removeprefix("./").lstrip("/")
-    return typed is None or ("/" + path.replace("\\", "/")).endswith(ending)
+    if typed is None or os.path.abspath(typed) == path:
+        return True
+    ending = "/" + typed.replace("\\", "/").removeprefix("./").lstrip("/")
+    return ("/" + path.replace("\\", "/")).endswith(ending)
 
 
 def _rest_of_function(model: Model, stop: int) -> Iterator[tuple[int, str]]:
+    """The lines that follow a site, up to the next function or top-level statement."""
     site = model.sites[stop]
     source = model.sites.source.get(site.file, {})
+    # A function's entry is its first decorator, so its own `def` may still be to come.
+    own_def = source.get(site.line, "").lstrip().startswith("@")
     number = site.line + 1
-    while number in source and not source[number].lstrip().startswith(("def ", "async def ")):
-        yield number, source[number]
+    while (code := source.get(number)) is not None:
+        if code.lstrip().startswith(("def ", "async def ")):
+            if not own_def:
+                return
+            own_def = False
+        elif code[:1].strip() and not own_def:
+            return
+        yield number, code
         number += 1

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+MOST_NAMED = 3
+
 
 def duration(seconds: float) -> str:
     """To about three digits: `0.2 ms`, `101 ms`, `1.5 s`."""
@@ -17,14 +19,17 @@ def duration(seconds: float) -> str:
 
 def setting(seconds: float) -> str:
     """A duration that the user wrote down, such as a sleep's: `5 ms`, not `5.0 ms`."""
-    return "ever" if seconds == float("inf") else duration(seconds).replace(".0 ms", " ms")
+    if seconds == float("inf"):
+        return "ever"
+    # A timer's deadline is worked out a moment before it is noted.
+    return duration(round(seconds, 4)).replace(".0 ms", " ms")
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith(("s", "ch")) else "s")
 
 
-def listed(items: Sequence[str], total: int | None = None, most: int = 3) -> str:
+def listed(items: Sequence[str], total: int | None = None, most: int = MOST_NAMED) -> str:
     """`a, b and c`, or `a, b, c and 7 more`. `total` counts items that were not even named."""
     total = len(items) if total is None else total
     named = list(items[:most])

@@ -2,9 +2,11 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from aiowhy.terminal.pipes import stop_writing
 from aiowhy.trace.files import find_trace
 
 if TYPE_CHECKING:
@@ -18,5 +20,12 @@ def open_model(trace: Path | None) -> "Model":
 
 
 def print_json(document: object) -> None:
-    sys.stdout.write(json.dumps(document) + "\n")
-    sys.stdout.flush()
+    print_pieces([json.dumps(document), "\n"])
+
+
+def print_pieces(pieces: Iterable[str]) -> None:
+    try:
+        sys.stdout.writelines(pieces)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        stop_writing(sys.stdout)

@@ -1,5 +1,6 @@
 """Why each step ran, with asyncio's relay callbacks folded into the cause that they carry."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from aiowhy.model.kinds import Cause
 from aiowhy.model.places import Site, Sites
 from aiowhy.model.steps import Steps
-from aiowhy.model.table import NONE, Codes, Flags, Indexes, Table, one_of, pick, public_ids
+from aiowhy.model.table import NONE, Codes, Flags, Indexes, Table, Times, one_of, pick, public_ids
 from aiowhy.model.tasks import Tasks
 from aiowhy_probe import format
 
@@ -15,6 +16,9 @@ from aiowhy_probe import format
 _NOTABLE_SECONDS = 0.05
 # Libraries can poll with an endless chain of callbacks.
 _LONGEST_RELAY = 12
+_PROTOCOL_METHODS = ("connection_made", "connection_lost", "eof_received", "data_received")
+_ASYNCIO_PLUMBING = ("_", "Stream", "BaseProtocol", "Subprocess", "Base")
+_COMPILED_PLUMBING = ("Loop.", "UV", "_")
 
 
 def _lookup(causes: dict[Cause, tuple[int, ...]]) -> Codes:
@@ -50,36 +54,38 @@ _BY_WAIT = _lookup(
 
 
 def _is_relay(callback: Site) -> bool:
-    """Plumbing, as against a callback that the user chose: their own, a builtin, or a method like Event.set."""
+    """Plumbing, as against a callback that the user chose: their own, a builtin, or one like Event.set."""
     if callback.is_user or not callback.function:
         return False
+    name = callback.function.rpartition(".")[2]
+    is_private = name.startswith("_") or "<locals>" in callback.function
     if callback.is_asyncio:
-        is_private = callback.function.rpartition(".")[2].startswith("_") or "<locals>" in callback.function
-        return is_private or callback.function.startswith(
-            ("_", "Stream", "BaseProtocol", "Subprocess", "Base")
-        )
-    return bool(callback.file) or callback.function.startswith(("Loop.", "UV", "_"))
+        return is_private or name in _PROTOCOL_METHODS or callback.function.startswith(_ASYNCIO_PLUMBING)
+    return bool(callback.file) or is_private or callback.function.startswith(_COMPILED_PLUMBING)
+
+
+def _is_builtin(callback: Site) -> bool:
+    return bool(callback.function) and not callback.file
 
 
 class Causes:
     """Columns by step."""
 
-    def __init__(self, steps: Steps, tasks: Tasks, sites: Sites, cancels: Table, output: Table) -> None:
-        self._steps, self._tasks, self._sites, self._cancels, self._output = (
-            steps,
-            tasks,
-            sites,
-            cancels,
-            output,
-        )
+    def __init__(self, steps: Steps, tasks: Tasks, sites: Sites, table: Callable[[str], Table]) -> None:
+        self._steps, self._tasks, self._sites = steps, tasks, sites
+        self._cancels, self._output, self._calls = table("cancels"), table("output"), table("calls")
 
     @cached_property
     def relay(self) -> Flags:
         """Steps of asyncio and libraries that only pass a cause on."""
-        steps = self._steps
-        relay: Flags = self._sites.flags(_is_relay)[steps.callback] | pick(
-            self._tasks.internal, steps.task, False
-        )
+        steps, sites = self._steps, self._sites
+        relay: Flags = sites.flags(_is_relay)[steps.callback] | pick(self._tasks.internal, steps.task, False)
+        # A builtin is plumbing too where it tidies up after a task, or a library's thread has sent it.
+        builtins = np.flatnonzero(sites.flags(_is_builtin)[steps.callback])
+        source = steps.source[builtins]
+        sent = source == format.THREAD
+        sent[sent] = pick(self._calls.site, steps.link[builtins[sent]], 0) == 0
+        relay[builtins[sent | (source == format.TASK_DONE)]] = True
         return relay
 
     @cached_property
@@ -108,14 +114,18 @@ class Causes:
         """The first of the relays that led to each step, or the step itself. Its source is the real one."""
         steps = self._steps
         root = np.arange(len(steps), dtype=np.int32)
-        relayed = pick(self.relay & (steps.task == NONE), steps.queued_by, False) & (
-            steps.source <= format.FUTURE_DONE
-        )
+        relayed = pick(self.relay, steps.queued_by, False) & (steps.source <= format.EAGER)
         moving = np.flatnonzero(relayed).astype(np.int32)
         for _ in range(_LONGEST_RELAY):
             root[moving] = steps.queued_by[root[moving]]
             moving = moving[relayed[root[moving]]]
         return root
+
+    @cached_property
+    def since(self) -> Times:
+        """When each step's cause came about. A late timer holds up a relay, and only through it the task."""
+        steps = self._steps
+        return np.where(steps.source == format.EAGER, steps.start, steps.since[self.root])
 
     @cached_property
     def step(self) -> Indexes:
@@ -124,11 +134,20 @@ class Causes:
         cause = steps.queued_by.copy()
         moving = np.flatnonzero(~pick(self.shown, cause, True))
         for _ in range(_LONGEST_RELAY):
-            hidden = cause[moving]
-            cause[moving] = np.where(steps.task[hidden] == NONE, steps.queued_by[hidden], NONE)
+            cause[moving] = steps.queued_by[cause[moving]]
             moving = moving[~pick(self.shown, cause[moving], True)]
         cause[moving] = NONE
         return cause
+
+    @cached_property
+    def shown_before(self) -> Indexes:
+        """For each shown step, the shown step before it on its loop."""
+        order = self._steps.by_loop.order
+        order = order[self.shown[order]]
+        loops = self._steps.loop[order]
+        before = np.full(len(self._steps), NONE, np.int32)
+        before[order[1:]] = np.where(loops[1:] == loops[:-1], order[:-1], NONE)
+        return before
 
     @cached_property
     def cancel(self) -> Indexes:
@@ -152,7 +171,9 @@ class Causes:
         foreign = (steps.source >= format.SIGNAL) & (steps.source != format.OUTSIDE)
         kind[foreign] = 0
         np.copyto(kind, _BY_ORIGIN[origin], where=kind == 0)
-        queued = (kind == 0) & one_of(origin, format.QUEUED, format.FUTURE_CANCELLED, format.OUTSIDE)
+        queued = (kind == 0) & one_of(
+            origin, format.QUEUED, format.FUTURE_CANCELLED, format.EAGER, format.OUTSIDE
+        )
         kind[queued & (waited != format.NO_TASK)] = Cause.FUTURE
         kind[queued & ~is_task] = Cause.CREATED
         kind[(waited == format.TASK) & (self.root == np.arange(len(steps), dtype=np.int32))] = Cause.TASK_DONE

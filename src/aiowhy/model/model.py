@@ -9,6 +9,7 @@ from aiowhy.model.assembly import Assembly
 from aiowhy.model.cancels import describe_cancels
 from aiowhy.model.causes import Causes
 from aiowhy.model.output import Output
+from aiowhy.model.places import callback_name
 from aiowhy.model.processes import describe_loops, describe_process, what_is_missing
 from aiowhy.model.steps import Steps
 from aiowhy.model.table import NONE, Table
@@ -46,7 +47,7 @@ class Model:
 
     @cached_property
     def causes(self) -> Causes:
-        return Causes(self.steps, self.tasks, self.sites, self.table("cancels"), self.table("output"))
+        return Causes(self.steps, self.tasks, self.sites, self.table)
 
     @cached_property
     def output(self) -> Output:
@@ -59,11 +60,21 @@ class Model:
 
     def actor(self, step: int | np.integer) -> str:
         """Whose step this is: a task's label, or a callback's name."""
-        task = self.steps.task[step]
+        task = self.steps.task.item(step)
         if task != NONE:
             return self.tasks.label(task)
         callback = self.sites[self.steps.callback[step]]
-        return callback.name if callback.name.endswith("callback") else f"callback {callback.name}".strip()
+        if self.causes.relay[step] and self.causes.shown[step]:
+            callback = self.sites[self._users_site_in(int(step)) or self.steps.callback[step]]
+        return callback_name(callback)
+
+    def _users_site_in(self, step: int) -> int:
+        """Where the user's code showed itself inside a library's callback, as a protocol's methods do."""
+        for table in map(self.table, ("output", "tasks", "cancels")):
+            for row in table.where("step", step):
+                if site := table.site.item(row):
+                    return int(site)
+        return 0
 
     def loop_name(self, index: int | np.integer) -> str:
         """Where a loop ran, in as few words as tell it from the others: `pid 41`, `Thread-1`."""

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from aiowhy.model.table import NONE, Table
 
 
@@ -22,44 +24,64 @@ class Output:
 
     def of_step(self, step: int) -> list[Line]:
         """NONE gives the lines from outside any step: before or after the loop, or from other threads."""
-        return self._lines(self.writes.where("step", step))
+        rows = self.writes.where("step", step)
+        return self._lines(*self._join(rows)) if rows else []
 
     @cached_property
     def outside(self) -> list[Line]:
         return self.of_step(NONE)
 
     @cached_property
+    def table(self) -> Table:
+        """Every line, in the order in which each was begun. Its values are the texts."""
+        texts, rows = self._join(np.argsort(self.writes.time, kind="stable").tolist())
+        begun = np.array(rows, np.int64)
+        return Table({name: column[begun] for name, column in self.writes.columns.items()}, texts)
+
+    def line(self, index: int) -> Line:
+        """A row of `table`."""
+        table = self.table
+        return Line(table.values[index], *(table.columns[name].item(index) for name in Line._fields[1:]))
+
+    @cached_property
     def lines(self) -> list[Line]:
-        """Every line, in the order in which each was begun."""
-        return sorted(self._lines(list(range(len(self.writes)))), key=lambda line: line.time)
+        return list(
+            map(Line, self.table.values, *(self.table.columns[name].tolist() for name in Line._fields[1:]))
+        )
 
-    def _lines(self, rows: list[int]) -> list[Line]:
-        if not rows:
-            return []
+    def _lines(self, texts: list[str], rows: list[int]) -> list[Line]:
+        return list(
+            map(Line, texts, *(map(self.writes.columns[name].item, rows) for name in Line._fields[1:]))
+        )
+
+    def _join(self, rows: Iterable[int]) -> tuple[list[str], list[int]]:
+        """The lines in these writes, and the write that began each. A step's unfinished line is a line."""
         writes = self.writes
-        columns = (writes.columns[name][rows].tolist() for name in Line._fields[1:])
-        return _join(map(Line, map(writes.values.__getitem__, rows), *columns))
-
-
-def _join(writes: Iterable[Line]) -> list[Line]:
-    """A line that a step leaves unfinished is a line of that step."""
-    lines: list[Line] = []
-    unfinished: dict[tuple[int, int, int], int] = {}
-    for write in writes:
-        key = (write.step, write.stream, write.process)
-        pieces = write.text.split("\n")
-        last = len(pieces) - 1
-        for position, piece in enumerate(pieces):
-            if position == last and not piece:
-                break
-            if position < last:
-                piece = piece.removesuffix("\r")
-            at = unfinished.pop(key, None)
-            if at is None:
-                at = len(lines)
-                lines.append(Line(piece, *write[1:]))
-            elif piece:
-                lines[at] = lines[at]._replace(text=lines[at].text + piece)
-            if position == last:
-                unfinished[key] = at
-    return lines
+        texts: list[str] = []
+        begun: list[int] = []
+        # The parts of lines that have no end yet, and where each line stands, by step and stream.
+        unfinished: dict[tuple[int, int, int], tuple[int, list[str]]] = {}
+        values, step, stream, process = (
+            writes.values,
+            writes.step.item,
+            writes.stream.item,
+            writes.process.item,
+        )
+        for row in rows:
+            *whole, rest = values[row].split("\n")
+            if unfinished or rest:
+                key = (step(row), stream(row), process(row))
+                if whole and key in unfinished:
+                    place, parts = unfinished.pop(key)
+                    texts[place] = "".join([*parts, whole.pop(0)]).removesuffix("\r")
+                if rest and key not in unfinished:
+                    unfinished[key] = (len(texts) + len(whole), [])
+                    whole.append("")
+                if rest:
+                    unfinished[key][1].append(rest)
+            for text in whole:
+                texts.append(text.removesuffix("\r"))
+                begun.append(row)
+        for place, parts in unfinished.values():
+            texts[place] = "".join(parts)
+        return texts, begun

@@ -1,6 +1,7 @@
 """Places in code, with the source that the trace holds for them."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from aiowhy.model.table import Flags
+
+_INSTALLED = re.compile(r".*(?:site|dist)-packages[/\\](\w+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,8 +27,19 @@ class Site:
         """The function's name, without the functions that enclose it."""
         return self.function.rpartition("<locals>.")[2]
 
+    @property
+    def package(self) -> str:
+        """The installed package that it lies in, if any."""
+        found = _INSTALLED.search(self.file)
+        return found[1] if found else ""
+
 
 NO_SITE = Site("", 0, "", False, False)
+
+
+def callback_name(callback: Site) -> str:
+    is_unseen = not callback.file and callback.name.endswith("callback")
+    return callback.name if is_unseen else f"callback {callback.name}".strip()
 
 
 class Sites:

@@ -1,11 +1,20 @@
 """Every step, as columns."""
 
+from bisect import bisect_left
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from aiowhy.model.table import NONE, Codes, Flags, Groups, Indexes, Table, Times, pick
 from aiowhy_probe import format
+
+
+class Busy(NamedTuple):
+    steps: int
+    seconds: float
+    # The step that took at least half of that time, or NONE.
+    mostly: int
 
 
 class Steps:
@@ -94,16 +103,40 @@ class Steps:
             step = int(self.queued_by[step])
         return step
 
+    @cached_property
+    def _places(self) -> tuple[Indexes, Times]:
+        """Each step's place in `by_loop.order`, and the running total of `seconds` before each place."""
+        order = self.by_loop.order
+        places = np.empty(len(self), np.int32)
+        places[order] = np.arange(len(self), dtype=np.int32)
+        return places, np.append(0, np.cumsum(self.seconds[order]))
+
+    def _span_ahead(self, step: int, since: float) -> tuple[int, int]:
+        """The places in `by_loop.order` of the steps that had the loop from `since` until this one began."""
+        on_loop, last = self.by_loop.of(self.loop[step]), self._places[0].item(step)
+        lowest = self._places[0].item(on_loop[0])
+        first = min(lowest + bisect_left(on_loop.data, bisect_left(self.start.data, since)), last)
+        if first > lowest:
+            running = self.outermost(self.by_loop.order.item(first - 1))
+            if self.end[running] > since:
+                first = self._places[0].item(running)
+        return first, last
+
     def ahead_of(self, step: int) -> Indexes:
         """The steps that had the loop while this one was runnable."""
         if self.source[step] == format.EAGER:
             return np.zeros(0, np.int32)
-        on_loop = self.by_loop.of(self.loop[step])
-        due = self.start.searchsorted(self.since[step])
-        first, last = on_loop.searchsorted(np.array([due, step], np.int32))
-        ahead = on_loop[first:last]
-        if first and first <= last:
-            running = self.outermost(int(on_loop[first - 1]))
-            if self.end[running] > self.since[step]:
-                ahead = np.append(np.int32(running), ahead)
-        return ahead
+        return self.by_loop.order[slice(*self._span_ahead(step, self.since.item(step)))]
+
+    def busy_before(self, step: int, since: float) -> Busy:
+        """What its loop did from `since` until this step began. It takes the same time for any queue."""
+        first, last = self._span_ahead(step, since)
+        totals = self._places[1].data
+        seconds = totals[last] - totals[first]
+        if seconds <= 0:
+            return Busy(0, 0.0, NONE)
+        # A step that took half of the time must cover its middle.
+        middle = self.by_loop.order.item(
+            bisect_left(totals, totals[first] + seconds / 2, first + 1, last) - 1
+        )
+        return Busy(last - first, seconds, middle if self.seconds[middle] * 2 >= seconds else NONE)

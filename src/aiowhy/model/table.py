@@ -1,5 +1,7 @@
 """Columns, and the few array idioms that the model leans on."""
 
+from bisect import bisect_left, bisect_right
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ NONE = -1
 
 
 class Table:
-    """Columns of equal length, read as attributes. `values` holds the JSON value of each row, if it has one."""
+    """Columns of equal length, read as attributes. `values` holds each row's JSON value, if it has one."""
 
     def __init__(self, columns: dict[str, NDArray[Any]], values: list[Any] | None = None) -> None:
         self.columns = columns
@@ -46,10 +48,15 @@ class Groups:
         self.order: Indexes = np.argsort(keys, kind="stable").astype(np.int32)
         self.keys = keys[self.order]
 
+    @cached_property
+    def _plain_keys(self) -> memoryview:
+        """For one key at a time, bisect is several times as quick as a call into numpy."""
+        return self.keys.data
+
     def of(self, key: int) -> Indexes:
-        # A key of another type would make numpy convert the whole array.
-        typed = self.keys.dtype.type(key)
-        return self.order[self.keys.searchsorted(typed) : self.keys.searchsorted(typed, "right")]
+        keys, key = self._plain_keys, int(key)
+        first = bisect_left(keys, key)
+        return self.order[first : bisect_right(keys, key, first)]
 
 
 def pick(column: NDArray[Any], indexes: NDArray[Any], default: Any = NONE) -> NDArray[Any]:

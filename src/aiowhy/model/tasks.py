@@ -12,7 +12,26 @@ from aiowhy.model.steps import Steps
 from aiowhy.model.table import NONE, Codes, Flags, Groups, Indexes, Table, Times, pick, public_ids
 from aiowhy_probe import format
 
-_SHUTDOWN_COROUTINES = (".shutdown_asyncgens", ".shutdown_default_executor")
+_SHUTDOWN = ("shutdown_asyncgens", "shutdown_default_executor")
+# The tasks that asyncio makes inside its own calls for servers and child processes.
+_HELPERS = (
+    "_accept_connection2",
+    "_create_server_getaddrinfo",
+    "_connect_pipes",
+    "_feed_stdin",
+    "_read_stream",
+    "_noop",
+)
+# Libraries' coroutines, by what they are to the user.
+_PLAIN_NAMES = {
+    ".run_asgi": "request",
+    "RequestHandler._handle_request": "request",
+    "SystemRoute._handle": "request",
+    "RequestHandler.start": "connection",
+    "async_generator_athrow": "generator clean-up",
+}
+# How far to follow a cancellation from a task to the one that awaits it.
+_LONGEST_SPREAD = 64
 _ENDS = np.zeros(256, np.uint8)
 _ENDS[[format.RETURNED, format.RAISED]] = End.RETURNED, End.RAISED
 _ENDS[[format.CANCELLED, format.NEVER_STARTED]] = End.CANCELLED
@@ -88,8 +107,16 @@ class Tasks:
         by: Codes = pick(self._table("cancels").by, self.cancel, Canceller.NOBODY)
         infected = (by == 0) & (pick(steps.source, self.last_step, 0) == format.FUTURE_CANCELLED)
         infected &= self.end == End.CANCELLED
-        in_task = pick(steps.task, steps.queued_by[self.last_step[infected]]) != NONE
-        by[infected] = np.where(in_task, Canceller.TASK, Canceller.CALLBACK)
+        last = self.last_step[infected]
+        origin = pick(steps.task, steps.queued_by[last])
+        by[infected] = np.where(origin != NONE, Canceller.TASK, Canceller.CALLBACK)
+        # One that awaited a cancelled task owes its end to whoever cancelled that.
+        awaited = (steps.waited[last] == format.TASK) & (pick(by, origin, 0) != 0)
+        heirs, origin = np.flatnonzero(infected)[awaited], origin[awaited]
+        for _ in range(_LONGEST_SPREAD):
+            if np.array_equal(by[heirs], by[origin]):
+                break
+            by[heirs] = by[origin]
         return by
 
     def failure(self, task: int) -> dict[str, Any] | None:
@@ -100,13 +127,7 @@ class Tasks:
     @cached_property
     def internal(self) -> Flags:
         """asyncio's own housekeeping, such as its shutdown tasks."""
-        closing = self._sites.flags(
-            lambda site: not site.is_user and site.function.endswith(_SHUTDOWN_COROUTINES)
-        )
-        accepting = self._sites.flags(
-            lambda site: site.is_asyncio and site.function.endswith("._accept_connection2")
-        )
-        return (closing | accepting)[self.coroutine]
+        return self._sites.flags(_is_housekeeping)[self.coroutine]
 
     @cached_property
     def id(self) -> Indexes:
@@ -138,7 +159,7 @@ class Tasks:
 
     @cached_property
     def _naming(self) -> tuple[list[str], Indexes, Indexes]:
-        """The distinct names; each task's name among them; its count among its namesakes, or 0 if it has none."""
+        """The distinct names, each task's name among them, and its number among any namesakes, or 0."""
         index: dict[str, int] = {}
         by_site = [
             index.setdefault(_default_name(self._sites[site]), len(index)) for site in range(len(self._sites))
@@ -154,6 +175,12 @@ class Tasks:
         ordinal[np.bincount(name, minlength=1)[name] == 1] = 0
         return list(index), name, ordinal
 
+    @cached_property
+    def names(self) -> list[str]:
+        """The distinct names of the tasks that are shown."""
+        names, name, _ = self._naming
+        return [names[index] for index in np.unique(name[~self.internal]).tolist()]
+
     def name(self, task: int) -> str:
         """The name that the user gave it, or else its function's."""
         names, name, _ = self._naming
@@ -166,7 +193,8 @@ class Tasks:
     def label(self, task: int | np.integer) -> str:
         """Its name, numbered where others share it: `prepare #2`."""
         names, name, ordinal = self._naming
-        return f"{names[name[task]]} #{ordinal[task]}" if ordinal[task] else str(names[name[task]])
+        base, number = names[name.item(task)], ordinal.item(task)
+        return f"{base} #{number}" if number else str(base)
 
     @cached_property
     def groups(self) -> tuple[list[str], Indexes]:
@@ -177,7 +205,14 @@ class Tasks:
         return list(index), np.array(by_site, np.int32)[inverse]
 
 
+def _is_housekeeping(coroutine: Site) -> bool:
+    name = coroutine.function.rpartition(".")[2]
+    return not coroutine.is_user and name in (_HELPERS + _SHUTDOWN if coroutine.is_asyncio else _SHUTDOWN)
+
+
 def _default_name(function: Site) -> str:
-    if function.function.endswith(".run_asgi"):
-        return "request"
+    if not function.is_user:
+        for ending, name in _PLAIN_NAMES.items():
+            if function.function.endswith(ending):
+                return name
     return function.name or "unknown task"

@@ -18,17 +18,17 @@ def print_answer(console: Console, model: Model, answer: Answer) -> None:
 
     if answer.total > 1:
         say(f"{answer.total:,} matches:", "bold")
-        for match in answer.matches:
-            when = (
-                ""
-                if match.step == NONE
-                else f"step {model.causes.id[match.step]}, {words.duration(model.steps.start[match.step])}: "
-            )
-            say(f"  {when}{match.title}")
+        for number, match in answer.matches.items():
+            when = ""
+            if match.step != NONE:
+                when = (
+                    f"step {model.causes.id[match.step]}, {words.duration(model.steps.start[match.step])}: "
+                )
+            say(f"{number:>4}. {when}{match.title}")
         if answer.total > len(answer.matches):
-            say(f"  and {answer.total - len(answer.matches):,} more", "dim")
+            say(f"      and {answer.total - len(answer.matches):,} more", "dim")
         say("")
-        say('The first one (for another, ask: aiowhy why "step N"):', "bold")
+        say(f"Match {answer.chosen:,} (for another, add --match N):", "bold")
     for index, paragraph in enumerate(answer.paragraphs):
         if index:
             say("")

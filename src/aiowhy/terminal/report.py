@@ -13,28 +13,41 @@ from aiowhy.model.table import Indexes
 from aiowhy.terminal.console import plain
 from aiowhy.terminal.story import print_story
 
-# A run with more steps or printed lines than these is summarised.
+# A run with more steps or events than these is summarised.
 LONGEST_STORY = 40
-_MOST_WRITES = 200
+_MOST_EVENTS = 120
+# Of one step's events, such as the lines of a traceback: after a run, and in `show`.
+_EVENTS_AT_A_GLANCE = 16
+_EVENTS_SHOWN = 200
+_STEPS_SHOWN = 200
 _MOST_GROUPS = 10
-
-WHOLE_RUN = (-math.inf, math.inf)
-
-
-def is_long(model: Model, steps: Indexes) -> bool:
-    return (
-        len(steps) > LONGEST_STORY
-        or sum(text.count("\n") for text in model.output.writes.values) > _MOST_WRITES
-    )
 
 
 def print_report(console: Console, model: Model) -> None:
     steps = np.flatnonzero(model.causes.shown)
-    if is_long(model, steps):
-        print_summary(console, model)
+    entries = []
+    if len(steps) <= LONGEST_STORY:
+        told = Story(model).entries(steps.tolist(), (-math.inf, math.inf))
+        entries = [entry.abridged(_EVENTS_AT_A_GLANCE) for entry in told]
+    if entries and sum(len(entry.events) or 1 for entry in entries) <= _MOST_EVENTS:
+        print_story(console, model, entries)
     else:
-        print_story(console, model, Story(model).entries(steps.tolist(), WHOLE_RUN))
+        print_summary(console, model)
     print_missing(console, model)
+
+
+def print_steps(
+    console: Console, model: Model, steps: Indexes, span: tuple[float, float] | None, everything: bool
+) -> None:
+    """The story of `steps`, with what happened between steps during `span`."""
+    told = steps if everything else steps[:_STEPS_SHOWN]
+    if span and len(told) < len(steps):
+        span = (span[0], float(model.steps.end[told[-1]]))
+    entries = Story(model).entries(told.tolist(), span)
+    print_story(console, model, entries if everything else (each.abridged(_EVENTS_SHOWN) for each in entries))
+    if len(told) < len(steps):
+        more = words.count(len(steps) - len(told), "more step")
+        console.print(plain(f"{more}. Choose with --task, --since and --until, or use --all.", "dim"))
 
 
 def print_summary(console: Console, model: Model) -> None:
@@ -56,7 +69,7 @@ def print_summary(console: Console, model: Model) -> None:
         name = plain(group.name, "cyan" if group.is_users else "")
         table.add_row(
             name,
-            f"{group.tasks:,}",
+            f"{group.tasks:,}" if group.tasks else "",
             f"{group.steps:,}",
             *times,
             plain(endings, trouble),
@@ -65,7 +78,7 @@ def print_summary(console: Console, model: Model) -> None:
     console.print(plain(summary.headline(model), "bold"))
     console.print(table)
     if len(groups) > _MOST_GROUPS:
-        console.print(plain(f"and {words.count(len(groups) - _MOST_GROUPS, 'more kind')} of task", "dim"))
+        console.print(plain(f"and {words.count(len(groups) - _MOST_GROUPS, 'more function')}", "dim"))
 
 
 def print_missing(console: Console, model: Model) -> None:
