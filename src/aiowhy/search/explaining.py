@@ -1,10 +1,11 @@
 """A failing timing, in words."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from aiowhy.analysis import words
-from aiowhy.search.problems import Problem, place_of
+from aiowhy.search.problems import place_of
 from aiowhy.search.report import Delay
 from aiowhy.search.strategy import DELIVERIES
 from aiowhy_probe.timing import plan as kinds
@@ -43,12 +44,13 @@ def plainer_places(first: Outcome, plan: Plan, key: int) -> Iterator[int]:
         yield from (place.key for place in sorted(plainer[:_MOST_ALTERNATIVES], key=obscurity))
 
 
-def describe_delays(plan: Plan, surveyed: Outcome, problem: Problem) -> list[Delay]:
+def describe_delays(plan: Plan, surveyed: Outcome) -> list[Delay]:
     """The plan's delays, in the order in which the run came to them."""
     places = {place.key: place for place in surveyed.places if place.key in plan.delays}
-    files = {site.file for site in [problem.site, *(p.site for p in places.values())] if site and site.line}
+    files = {place.site.file for place in surveyed.places if place.site.line}
     delays = []
-    for key, kind, _, site in places.values():
+    lines = Counter((place.kind, place.site) for place in places.values())
+    for key, kind, time, site in places.values():
         where = site.line and (f"line {site.line}" if len(files) == 1 else place_of(site))
         description = _PHRASES[kind].format(
             actor=f"`{site.actor.rpartition('<locals>.')[2]}`" if site.actor else "a library",
@@ -56,6 +58,8 @@ def describe_delays(plan: Plan, surveyed: Outcome, problem: Problem) -> list[Del
             after=f" from {where}" if where else "",
             seconds=words.setting(plan.delays[key]),
         )
+        if lines[kind, site] > 1:
+            description += f" ({words.duration(time)} into the run)"
         delays.append(Delay(kind, plan.delays[key], site, description))
     return delays
 

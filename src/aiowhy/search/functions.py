@@ -12,6 +12,34 @@ from aiowhy.search.in_process import InProcessRunner
 from aiowhy.search.replaying import replay_in
 from aiowhy.search.report import DEFAULT_MAX_DELAY, DEFAULT_RUNS, DEFAULT_TIMEOUT, Report, Settings
 from aiowhy.search.searching import search
+from aiowhy_probe.timing.plan import VIRTUAL, Outcome, Plan
+from aiowhy_probe.timing.quick_loop import QuickRunner
+
+
+class _FunctionRunner(InProcessRunner):
+    def __init__(self, function: Callable[[], Any], network_way_out: str | None) -> None:
+        super().__init__(lambda: asyncio.run(self._call()), network_way_out)
+        self._function = function
+        self._quick = QuickRunner()
+
+    def _call(self) -> Coroutine[Any, Any, object]:
+        coroutine = self._function()
+        if not asyncio.iscoroutine(coroutine):
+            kind = type(coroutine).__name__
+            self.refuse(AiowhyError(f"explore takes an async function, and this one returned {kind}"))
+        return coroutine  # type: ignore[return-value]
+
+    def run(self, plan: Plan) -> Outcome:
+        if plan.clock != VIRTUAL or not self._quick.is_usable:
+            return self.run_faithfully(plan)
+        return self.run_with(plan, self._run_quickly)
+
+    def _run_quickly(self) -> None:
+        assert self.current is not None
+        self._quick.run(self.current, self._call())
+
+    def run_faithfully(self, plan: Plan) -> Outcome:
+        return super().run(plan)
 
 
 def explore(
@@ -36,16 +64,9 @@ def explore(
         raise AiowhyError("explore takes an async function, as in explore(main), and calls it for each run")
     settings = Settings(runs, seed, max_delay, sleep_as_io, timeout)
     token = tokens.decode(replay) if replay is not None else None
-    misuse: list[object] = []
-
-    def attempt() -> None:
-        if not inspect.iscoroutine(coroutine := function()):
-            misuse.append(coroutine)
-            return
-        asyncio.run(coroutine)
 
     def work() -> Report:
-        with InProcessRunner(attempt, None if allow_network else "allow_network=True lifts that") as runner:
+        with _FunctionRunner(function, None if allow_network else "allow_network=True lifts that") as runner:
             return replay_in(runner, token, settings) if token else search(runner, settings)
 
     if asyncio._get_running_loop() is None:
@@ -54,10 +75,6 @@ def explore(
         # As in a notebook. A thread cannot run two loops.
         with ThreadPoolExecutor(1) as pool:
             report = pool.submit(work).result()
-    if misuse:
-        raise AiowhyError(
-            f"explore takes an async function, and this one returned {type(misuse[0]).__name__}"
-        )
     if report.gave_up:
         raise AiowhyError(report.gave_up)
     return report

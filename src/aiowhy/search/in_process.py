@@ -28,8 +28,8 @@ class InProcessRunner(Runner):
         self._attempt = attempt
         self._way_out = network_way_out
         self._control = Control(end=_stop)
-        self._host: str | None = None
-        self._run: Run | None = None
+        self._refusal: AiowhyError | None = None
+        self.current: Run | None = None
         # Whether a run that has started no loop yet is guarded too.
         self.guards_from_start = True
 
@@ -47,15 +47,19 @@ class InProcessRunner(Runner):
         random.setstate(self._random_state)
 
     def _on_outside(self, host: str) -> None:
-        if self._run is not None and (self.guards_from_start or self._run.polls):
-            self._host = host
-            raise Stopped
+        if self.current is not None and (self.guards_from_start or self.current.polls):
+            self.refuse(NetworkError(host, self._way_out or ""))
+
+    def refuse(self, error: AiowhyError) -> NoReturn:
+        """End the run and the search, however the program handles exceptions."""
+        self._refusal = error
+        raise Stopped
 
     def run(self, plan: Plan) -> Outcome:
-        return self._run_with(plan, self._attempt)
+        return self.run_with(plan, self._attempt)
 
-    def _run_with(self, plan: Plan, attempt: Callable[[], None]) -> Outcome:
-        run = self._run = self._control.begin(plan)
+    def run_with(self, plan: Plan, attempt: Callable[[], None]) -> Outcome:
+        run = self.current = self._control.begin(plan)
         try:
             attempt()
         except KeyboardInterrupt:
@@ -66,17 +70,17 @@ class InProcessRunner(Runner):
         except BaseException as error:
             run.note_error(error)
         finally:
-            self._run = None
+            self.current = None
             outcome = self._control.finish(run)
-        if self._host is not None:
-            raise NetworkError(self._host, self._way_out or "")
+        if self._refusal is not None:
+            raise self._refusal
         return outcome
 
     def record(self, plan: Plan) -> "tuple[Outcome, Model]":
         from aiowhy.model import Model
-        from aiowhy.trace.files import whole_file
         from aiowhy.trace.reader import parse_trace
         from aiowhy_probe import recorder
+        from aiowhy_probe.framing import whole_file
         from aiowhy_probe.writer import Writer
 
         segments: list[bytes] = []
@@ -92,7 +96,7 @@ class InProcessRunner(Runner):
 
         # What earlier runs left behind must not be collected in this one.
         gc.collect()
-        outcome = self._run_with(plan, recorded_attempt)
+        outcome = self.run_with(plan, recorded_attempt)
         return outcome, Model(parse_trace(whole_file(segments), "the recording"))
 
 

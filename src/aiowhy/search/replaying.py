@@ -46,7 +46,7 @@ def replay_in(runner: Runner, token: Token, settings: Settings) -> Report:
     report = Report(settings, runs=1, orders=1, is_replay=True)
     report.notes += filter(None, [divergence_of(token, outcome, problem)])
     if problem:
-        delays = explaining.describe_delays(plan, outcome, problem)
+        delays = explaining.describe_delays(plan, outcome)
         explanation = f"fails if {explaining.conditions(delays, None)}" if delays else explaining.UNDISTURBED
         text = tokens.encode(plan, problem.digest, token.endless)
         report.failure = Failure(text, problem, explanation, confirmed=False, delays=delays, failing=model)

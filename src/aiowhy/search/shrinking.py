@@ -61,8 +61,8 @@ class Shrinker:
 
     def with_margins(self, delays: Delays) -> Delays:
         """Move each delay to a round value that is short, yet well inside the window in which the run fails."""
-        # The second pass hands out what the first has freed of the total.
-        for key in list(delays) * min(len(delays), 2):
+        # Later passes hand out the room that the first has made.
+        for key in sorted(delays, key=delays.__getitem__, reverse=True) * min(len(delays), 3):
             spare = self._max_delay - sum(delays.values())
             low = self._edge(delays, key, 0.0)
             high = self._edge(delays, key, min(delays[key] + spare, max(delays[key], low + 2 * _MARGIN)))

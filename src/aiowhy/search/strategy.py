@@ -11,7 +11,8 @@ import random
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate, pairwise
+from dataclasses import replace
+from itertools import accumulate, chain, pairwise, zip_longest
 
 from aiowhy.search.report import Settings
 from aiowhy.search.tokens import UNITS_PER_SECOND
@@ -37,8 +38,9 @@ _COUNTS = (1, 1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 8)
 _MOST_SCATTERED = 40
 _MOST_MAPS = 64
 _SMALL_MAP = 300
-_SURVEYS_PER_FIND = 36
-_THINNING = 11
+_SURVEY_PERIOD = 8
+_EARLY = 16
+_SPACINGS = (0.003, 0.006, 0.012)
 
 
 class Map:
@@ -50,11 +52,13 @@ class Map:
             if (place.kind != plan.SLEEP or settings.sleep_as_io) and place.key not in delays:
                 grouped[place.kind, place.site].append(place)
         self.groups = list(grouped.values())
-        self.deliveries = [place for group in self.groups if group[0].kind in DELIVERIES for place in group]
         self._weights = list(accumulate(_weights(self.groups)))
         self.moments = _merged([place.time for place in outcome.places] + outcome.deadlines)
         # A longer sleep ends later than it would have, so that is the moment to aim from.
         self._sleep_ends = outcome.sleep_ends
+        deliveries = (place for group in self.groups if group[0].kind in DELIVERIES for place in group)
+        self.deliveries = sorted(deliveries, key=self.start_of)
+        self.is_open = bool(self.groups) and self.budget >= 10 * _SHORTEST
 
     def pick(self, draw: random.Random) -> Place:
         """Lines are picked before places, or a busy loop would take all the delays."""
@@ -104,7 +108,7 @@ class Strategy:
 
     def __init__(self, settings: Settings, usual: Plan, undisturbed: Outcome) -> None:
         self._settings = settings
-        self._usual = {**usual.as_json(), "lengthens_sleeps": settings.sleep_as_io}
+        self._usual = list(replace(usual, lengthens_sleeps=settings.sleep_as_io).as_json().values())[1:]
         self._draw = random.Random(settings.seed)
         self._first = first = Map({}, undisturbed, settings)
         self._maps: list[Map] = []
@@ -112,9 +116,12 @@ class Strategy:
         self._sweep = self._single_delays()
         self._drawn = 0
         self._draws_at_random = undisturbed.drew_at_random
-        # A survey slows a run down, so surveys thin out once they stop showing anything new.
-        self._survey_cost = 1 + len(undisturbed.places) // _SMALL_MAP
-        self._surveys_left = _SURVEYS_PER_FIND
+        self._orders = {undisturbed.order}
+        self._shapes = {_shape(undisturbed)}
+        # A survey slows a run down, so a run is repeated with one only if it looked new.
+        self._to_survey: list[Plan] = []
+        self._survey_period = _SURVEY_PERIOD * (1 + len(undisturbed.places) // _SMALL_MAP)
+        self._next_survey = self._survey_period
         # A slow step shows only against a timer, the clock, or something outside the loop.
         only_steps = all(group[0].kind in (plan.STEP, plan.LOOP) for group in first.groups)
         is_timeless = only_steps and not undisturbed.deadlines and not undisturbed.read_clock
@@ -122,50 +129,81 @@ class Strategy:
         self.has_choices = self._can_delay or self._draws_at_random
 
     def learn(self, told: Plan, outcome: Outcome) -> None:
-        if not told.survey or told.seed != self._settings.seed:
-            return
+        if told.survey:
+            self._add_map(told, outcome)
+        elif outcome.order not in self._orders and told.seed == self._settings.seed:
+            self._orders.add(outcome.order)
+            is_new_shape = _shape(outcome) not in self._shapes
+            self._shapes.add(_shape(outcome))
+            self._to_survey.insert(len(self._to_survey) if is_new_shape else 0, told)
+            del self._to_survey[:-_MOST_MAPS]
+
+    def _add_map(self, told: Plan, outcome: Outcome) -> None:
         news = _features(outcome) - self._seen
-        if not news:
-            return
         self._seen |= news
-        self._surveys_left = _SURVEYS_PER_FIND
-        reached_code = any(len(feature) == 2 for feature in news)
-        found = Map(told.delays, outcome, self._settings)
-        if found.groups and found.budget >= 10 * _SHORTEST:
+        if news and (found := Map(told.delays, outcome, self._settings)).is_open:
+            reached_code = any(len(feature) == 2 for feature in news)
             self._maps += [found] * (4 if reached_code else 1)
             del self._maps[:-_MOST_MAPS]
 
     def next_plan(self) -> Plan:
         self._drawn += 1
-        told = Plan(**self._usual)
-        told.delays = self._next_delays() if self._can_delay else {}
+        if self._to_survey and self._drawn >= self._next_survey:
+            self._next_survey = self._drawn + self._survey_period
+            return replace(self._to_survey.pop(), survey=True)
+        told = Plan(self._next_delays() if self._can_delay else {}, *self._usual)
         if self._draws_at_random and (self._drawn % 3 == 0 or not self._can_delay):
             told.seed = self._draw.getrandbits(14)
-        elif self._drawn % (self._survey_cost * (1 if self._surveys_left > 0 else _THINNING)) == 0:
-            told.survey = True
-            self._surveys_left -= 1
         return told
 
     def _next_delays(self) -> Delays:
-        if self._drawn % 3 == 1 and (swept := next(self._sweep, None)):
+        chance = self._draw.random()
+        # The sweep comes first while it is young, since most failures need one delay.
+        if (self._drawn < _EARLY or chance < 0.3) and (swept := next(self._sweep, None)):
             return swept
         chance = self._draw.random()
-        if chance < 0.25 and len(self._first.deliveries) > 1:
-            return self._scattered()
-        if chance > 0.65 and self._maps:
+        if len(self._first.deliveries) > 1 and chance < 0.55:
+            return self._scattered() if chance < 0.1 else self._reordered()
+        if chance > 0.75 and self._maps:
             return self._added_to(self._draw.choice(self._maps), self._draw.choice((1, 1, 2)))
         return self._added_to(self._first, _COUNTS[int(self._draw.random() * len(_COUNTS))])
 
     def _single_delays(self) -> Iterator[Delays]:
-        """Each delivery alone: first as late as can be, then into each gap. Then each line of a step."""
-        first, most = self._first, self._first.budget
-        places = self._draw.sample(first.deliveries, min(len(first.deliveries), _MOST_SCATTERED))
+        """Each delivery as late as can be. Then, taking turns, each into each gap, and each step as slow as can be."""
+        first, most, draw = self._first, self._first.budget, self._draw
+        places = draw.sample(first.deliveries, min(len(first.deliveries), _MOST_SCATTERED))
         aims = [(place, index) for place in places for index in first.reach(place, most)[:_MOST_SCATTERED]]
-        self._draw.shuffle(aims)
-        steps = [group[0] for group in first.groups if group[0].kind not in DELIVERIES]
-        yield from ({place.key: _rounded(most)} for place in places)
-        yield from ({place.key: _rounded(first.past(place, index, most))} for place, index in aims)
-        yield from ({place.key: _rounded(most)} for place in steps)
+        draw.shuffle(aims)
+        lines = [group[:_MOST_SCATTERED] for group in first.groups if group[0].kind == plan.STEP]
+        steps = [place for turn in zip_longest(*lines) for place in turn if place]
+        latest = ({place.key: _rounded(most)} for place in places)
+        aimed = ({place.key: _rounded(first.past(place, index, most))} for place, index in aims)
+        slowest = ({place.key: _rounded(most)} for place in steps)
+        for turn in zip_longest(chain(latest, aimed), slowest):
+            yield from filter(None, turn)
+
+    def _reordered(self) -> Delays:
+        """Groups of deliveries arrive in another order, each as little late as that takes."""
+        first, draw = self._first, self._draw
+        start = draw.randrange(max(len(first.deliveries) - _MOST_SCATTERED // 2, 1))
+        share, cohesion = draw.choice((1, 1, 0.7, 0.4)), draw.choice((0.5, 0.7, 0.9, 1))
+        groups: list[list[Place]] = [[]]
+        for place in first.deliveries[start : start + _MOST_SCATTERED]:
+            if draw.random() < share:
+                groups[-1].append(place)
+                if draw.random() > cohesion:
+                    groups.append([])
+        draw.shuffle(groups)
+        delays: Delays = {}
+        left, is_reversed, spacing = first.budget, draw.random() < 0.6, draw.choice(_SPACINGS)
+        for group in groups:
+            arrival = -math.inf
+            for place in reversed(group) if is_reversed else draw.sample(group, len(group)):
+                delay = _rounded(max(arrival + spacing - first.start_of(place), 0))
+                if delay <= left:
+                    arrival, left = first.start_of(place) + delay, left - delay
+                    delays[place.key] = delay
+        return {key: delay for key, delay in delays.items() if delay} or self._scattered()
 
     def _scattered(self) -> Delays:
         """Many deliveries are late at once, for failures that need several things in a certain order."""
@@ -195,6 +233,11 @@ class Strategy:
         if chance < 0.7:
             return _SHORTEST * math.pow(most / _SHORTEST, fraction)
         return most * fraction if chance < 0.88 else most
+
+
+def _shape(outcome: Outcome) -> object:
+    """A run that differs in this has likely taken another path through the code."""
+    return outcome.signals, outcome.polls
 
 
 def _features(outcome: Outcome) -> set[tuple[object, ...]]:

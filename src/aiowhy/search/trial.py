@@ -14,7 +14,7 @@ from aiowhy_probe.timing.plan import ENDLESS, FAST_FORWARD, REAL, VIRTUAL, Outco
 if TYPE_CHECKING:
     from aiowhy.model import Model
 
-_SHRINKING_RUNS = 250
+_SHRINKING_RUNS = 400
 # For runs that take real time: on the real clock, or until they are stopped.
 _SLOW_SHRINKING_RUNS = 10
 # A busy machine adds delays of its own, which can carry a run past the window in which it fails.
@@ -73,7 +73,7 @@ class Trial:
         holds = any(self._fails_on(real, problem) for _ in range(_REAL_ATTEMPTS))
         self._require_usual_to_pass()
         passing = self._runner.record(self._usual)[1]
-        delays = explaining.describe_delays(candidate, outcome, found)
+        delays = explaining.describe_delays(candidate, outcome)
         seed = candidate.seed if candidate.seed != self._usual.seed else None
         failure = Failure(
             token=tokens.encode(candidate, found.digest, found.kind == ENDLESS),

@@ -32,9 +32,7 @@ class Control:
         patches.set(Control, "is_installed", True)
         self._take_alarm(like)
         self.surroundings = around = Surroundings()
-        if like.clock != plan.REAL:
-            time_hooks.install_clocks(patches, around)
-        time_hooks.install_waits(patches, around)
+        time_hooks.install(patches, around, moves_clocks=like.clock != plan.REAL)
         thread_hooks.install(patches, around)
         loop_hooks.install(patches, around, self._on_loop)
         if like.set_order is not None:

@@ -155,8 +155,10 @@ def _hook_timers(patches: Patches, around: Surroundings) -> None:
         return handle
 
     def yield_once() -> Any:
-        extra = around.run and longer_sleep(around.run, 0.0, sys._getframe(1))
-        return stock_sleep(extra) if extra else stock_yield()
+        run = around.run
+        if run is not None and run.counts_sleeps and (extra := longer_sleep(run, 0.0, sys._getframe(1))):
+            return stock_sleep(extra)
+        return stock_yield()
 
     patches.replace(asyncio.BaseEventLoop, "call_later", call_later)
     patches.replace(asyncio.BaseEventLoop, "call_at", call_at)
@@ -165,7 +167,7 @@ def _hook_timers(patches: Patches, around: Surroundings) -> None:
 
 def longer_sleep(run: Run, seconds: float, frame: FrameType) -> float:
     """By how much the plan lengthens the `asyncio.sleep` in this frame. Libraries' own sleeps are not I/O."""
-    if not (run.surveying or run.plan.lengthens_sleeps) or frame.f_code is not _SLEEP:
+    if not run.counts_sleeps or frame.f_code is not _SLEEP:
         return 0.0
     caller = frame.f_back
     while caller and caller.f_code.co_name == "sleep" and owners[caller.f_code.co_filename] != USER:

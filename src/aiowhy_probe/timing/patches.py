@@ -23,8 +23,14 @@ class Patches:
 
     def rebind(self, replacements: Mapping[Any, Any]) -> None:
         """Reach the modules that took these functions with `from ... import`."""
-        _rebind(replacements)
-        self._undo.append(lambda: _rebind({new: old for old, new in replacements.items()}))
+        older = dict(sys.modules)
+        changed = _rebind(older, replacements)
+
+        def undo() -> None:
+            newer = {name: sys.modules[name] for name in sys.modules.keys() - older.keys()}
+            _rebind(changed | newer, {new: old for old, new in replacements.items()})
+
+        self._undo.append(undo)
 
     def on_undo(self, action: Callable[[], None]) -> None:
         self._undo.append(action)
@@ -34,15 +40,17 @@ class Patches:
             self._undo.pop()()
 
 
-def _rebind(replacements: Mapping[Any, Any]) -> None:
+def _rebind(modules: Mapping[str, Any], replacements: Mapping[Any, Any]) -> dict[str, Any]:
+    """Returns the modules that had any."""
     by_id = {id(old): new for old, new in replacements.items()}
-    for name, module in list(sys.modules.items()):
-        if type(module) is not type(sys) or name.partition(".")[0] == "time":
-            continue
-        if name.startswith(_KEEP_REAL_TIME):
+    changed = {}
+    for name, module in modules.items():
+        if type(module) is not type(sys) or name == "time" or name.startswith(_KEEP_REAL_TIME):
             continue
         variables = vars(module)
         if not by_id.keys().isdisjoint(map(id, list(variables.values()))):
+            changed[name] = module
             variables.update(
                 {key: by_id[id(old)] for key, old in list(variables.items()) if id(old) in by_id}
             )
+    return changed

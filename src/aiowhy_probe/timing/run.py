@@ -19,6 +19,7 @@ from aiowhy_probe.timing.virtual_clock import VirtualClock
 
 # Real seconds for which a standstill must last to be called a deadlock.
 _STANDSTILL = {kinds.VIRTUAL: 0.02, kinds.FAST_FORWARD: 0.3, kinds.REAL: 0.3}
+KEY_STRIDE = 48271
 _MOST_PLACES = 20_000
 _LONGEST_MESSAGE = 300
 
@@ -45,8 +46,12 @@ class Run:
         self.started = self.clock.restart(always_flows=not self.is_virtual)
         self.outcome = Outcome()
         self.surveying = plan.survey
+        self.counts_sleeps = plan.survey or plan.lengthens_sleeps
         self.main_thread = get_ident()
         self.root = Strand(0)
+        # Whether a QuickLoop may go on, and the strand of the task that it is stepping.
+        self.is_quick = False
+        self.stepping: Strand | None = None
         self.order = self.last_key = self.polls = self.hashed = 0
         self.last_site = Site("")
         self.signals: set[str] = set()
@@ -99,6 +104,9 @@ class Run:
         """Pass a place, and return by how much the plan delays it. `locate(subject)` gives its site."""
         if self.surveying and (self.has_room() or key in self.delays):
             self.outcome.places.append(Place(key, kind, self.clock.peek() - self.started, locate(subject)))
+        return self.take_delay(key)
+
+    def take_delay(self, key: int) -> float:
         delay = self.delays.get(key)
         if delay is None or key in self.outcome.applied:
             return 0.0
@@ -119,10 +127,8 @@ class Run:
         if self.polls > self.plan.poll_limit and self.clock.peek() - self.started > self.plan.time_limit:
             self.hang(kinds.ENDLESS)
         # Counted on from the latest step, so that turns without a step have keys of their own.
-        key = self.last_key = (self.last_key * 48271 + 11) & KEY_MASK
-        if self.surveying or key in self.delays:
-            return self.delay_at(key, kinds.LOOP, Site._make, self.last_site)
-        return 0.0
+        key = self.last_key = (self.last_key * KEY_STRIDE + 1) & KEY_MASK
+        return self.delay_at(key, kinds.LOOP, Site._make, self.last_site)
 
     def stall(self, seconds: float, rank: int = 0) -> None:
         """Block the calling thread, while the others go on."""

@@ -12,7 +12,7 @@ from aiowhy_probe.timing.patches import Patches
 from aiowhy_probe.timing.run import Surroundings
 
 HASH = "_aiowhy_hash"
-_IS_NEW = "_aiowhy_is_new"
+IS_NEW = "_aiowhy_is_new"
 
 
 def install(patches: Patches, around: Surroundings, all_loops_are_new: bool) -> None:
@@ -21,13 +21,13 @@ def install(patches: Patches, around: Surroundings, all_loops_are_new: bool) -> 
 
     def init(self: Any) -> None:
         stock_init(self)
-        setattr(self, _IS_NEW, True)
+        setattr(self, IS_NEW, True)
 
     def hash_by_turn(self: Any) -> int:
         known: int | None = getattr(self, HASH, None)
         if known is None:
             run = around.run
-            is_new = all_loops_are_new or hasattr(getattr(self, "_loop", None), _IS_NEW)
+            is_new = all_loops_are_new or hasattr(getattr(self, "_loop", None), IS_NEW)
             if run is None or run.plan.set_order is None or not is_new:
                 return object.__hash__(self)
             known = run.hashed = run.hashed + 1

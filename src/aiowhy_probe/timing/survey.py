@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from functools import partial
+from functools import cache, partial
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
@@ -16,8 +16,12 @@ def task_name(task: Any) -> str:
 
 
 def _site(actor: str, code: CodeType, line: int | None) -> Site:
-    file = code.co_filename
-    return Site(actor, file if file.startswith("<") else os.path.abspath(file), line or code.co_firstlineno)
+    return Site(actor, _path_of(code.co_filename), line or code.co_firstlineno)
+
+
+@cache
+def _path_of(file: str) -> str:
+    return file if file.startswith("<") else os.path.abspath(file)
 
 
 def site_of_task(task: Any) -> Site:

@@ -40,6 +40,7 @@ def _hook_start(patches: Patches, around: Surroundings) -> None:
     def start(self: Any) -> None:
         run = around.run
         if run is not None and (parent := run.strand_here()) is not None:
+            run.is_quick = False
             code = survey.code_of(getattr(self, "_target", None))
             label = code.co_qualname if code else type(self).__qualname__
             starting[self] = (run, _BETWEEN_JOBS if label == "_worker" else parent.branch(label))
@@ -81,6 +82,7 @@ def _as_job(run: Run, strand: Strand, site: Site, function: Callable[..., Any]) 
     late = run.delay_at(strand.key(plan.JOB_START), plan.JOB_START, Site._make, site)
     # Until a worker has taken the job, this tells the loop that it is not alone.
     run.thread_strands[0] = _BETWEEN_JOBS
+    run.is_quick = False
 
     @unseen
     def job(*args: Any, **kwargs: Any) -> Any:

@@ -8,27 +8,56 @@ from _thread import get_ident
 from contextlib import suppress
 from typing import Any
 
+from aiowhy_probe import after_import
 from aiowhy_probe import clock as record_clock
+from aiowhy_probe.hooks.patching import TESTED_PYTHON
 from aiowhy_probe.timing import plan, survey, threads
 from aiowhy_probe.timing.keeper import Waiter
 from aiowhy_probe.timing.patches import Patches
 from aiowhy_probe.timing.run import Run, Surroundings
 
 
-def install_clocks(patches: Patches, around: Surroundings) -> None:
+def install(patches: Patches, around: Surroundings, moves_clocks: bool) -> None:
+    hooks = {"sleep": _hook_waits(patches, around)}
+    if moves_clocks:
+        hooks |= _clocks(patches, around)
+        patches.on_undo(after_import.call("datetime", lambda module: _hook_dates(patches, module.datetime)))
+    _replace_in_time(patches, hooks)
+
+
+def _clocks(patches: Patches, around: Surroundings) -> dict[str, Any]:
     read, peek = around.clock.read, around.clock.peek
     start = time.monotonic()
-    replacements = {}
+    hooks: dict[str, Any] = {}
     for name in ("monotonic", "perf_counter", "time"):
         offset = 0.0 if name == "monotonic" else getattr(time, name)() - start
-        replacements[name] = lambda offset=offset: read() + offset
-        replacements[name + "_ns"] = lambda offset=offset: int((read() + offset) * 1e9)
-    _replace_in_time(patches, replacements)
+        hooks[name] = lambda offset=offset: read() + offset
+        hooks[name + "_ns"] = lambda offset=offset: int((read() + offset) * 1e9)
+    now = hooks["time"]
+    for name in ("localtime", "gmtime", "ctime"):
+        hooks[name] = lambda at=None, stock=getattr(time, name): stock(now() if at is None else at)  # noqa: B008
+    hooks["strftime"] = lambda form, at=None, stock=time.strftime: stock(form, at or time.localtime())
     stamp_offset = record_clock.now() - start
     patches.set(record_clock, "now", lambda: peek() + stamp_offset)
+    return hooks
 
 
-def install_waits(patches: Patches, around: Surroundings) -> None:
+def _hook_dates(patches: Patches, datetime: Any) -> None:
+    """`datetime` reads the system's clock in C."""
+
+    def now(cls: Any, tz: Any = None) -> Any:
+        return cls.fromtimestamp(time.time(), tz)
+
+    def utcnow(cls: Any) -> Any:
+        return cls(*time.gmtime(moment := time.time())[:6], int(moment % 1 * 1e6))
+
+    if TESTED_PYTHON:
+        patches.set(datetime, "now", classmethod(now))
+        patches.set(datetime, "utcnow", classmethod(utcnow))
+
+
+def _hook_waits(patches: Patches, around: Surroundings) -> Any:
+    """Returns what stands in for `time.sleep`."""
     stock_sleep, stock_wait = time.sleep, threading.Condition.wait
 
     def sleep(seconds: float, /) -> None:
@@ -47,8 +76,8 @@ def install_waits(patches: Patches, around: Surroundings) -> None:
             return stock_wait(self, timeout + (extra or 0))
         return _wait_for_notice(run, self, timeout + extra)
 
-    _replace_in_time(patches, {"sleep": sleep})
     patches.replace(threading.Condition, "wait", wait)
+    return sleep
 
 
 def _replace_in_time(patches: Patches, hooks: dict[str, Any]) -> None:
