@@ -4,7 +4,8 @@ from pathlib import Path
 import click
 
 from aiowhy.cli.loading import open_model
-from aiowhy.cli.options import SECONDS, trace_argument
+from aiowhy.cli.options import trace_argument
+from aiowhy.cli.period import internals_option, since_option, until_option
 from aiowhy.errors import AiowhyError
 from aiowhy.terminal.text import printable
 
@@ -19,9 +20,9 @@ from aiowhy.terminal.text import printable
     metavar="FILE.pftrace",
     help="Where to write it.",
 )
-@click.option("--since", type=SECONDS, help="Only steps from this time on, such as 1.5 or 200ms.")
-@click.option("--until", type=SECONDS, help="Only steps up to this time.")
-@click.option("--internals", is_flag=True, help="Add asyncio's own relay callbacks and shutdown tasks.")
+@since_option
+@until_option
+@internals_option
 def command(
     trace: Path | None, output: Path, since: float | None, until: float | None, internals: bool
 ) -> None:
@@ -30,12 +31,12 @@ def command(
         raise AiowhyError("export needs the perfetto package: pip install 'aiowhy[perfetto]'")
 
     from aiowhy import perfetto, rules
-    from aiowhy.analysis.selection import select
+    from aiowhy.analysis.period import select_period
 
     perfetto.EXPORT.check(output)
     settings = rules.load_settings()
     model = open_model(trace)
-    steps, tasks = select(model, (), since, until, internals)
+    steps, tasks = select_period(model, since, until, internals)
     perfetto.EXPORT.write(output, perfetto.export(model, steps, tasks, rules.find(model, settings)))
     for sentence in model.missing:
         click.echo(f"Incomplete: {printable(sentence)}")

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from aiowhy.cli.loading import open_model
-from aiowhy.cli.options import SECONDS, trace_argument
+from aiowhy.cli.options import trace_argument
+from aiowhy.cli.period import internals_option, since_option, until_option
 from aiowhy.terminal.text import printable
 from aiowhy.trace.files import FOLDER, SUFFIX
 
@@ -19,9 +20,9 @@ from aiowhy.trace.files import FOLDER, SUFFIX
     metavar="FILE.html",
     help="Where to write the page. By default, beside TRACE, or .aiowhy/latest.html.",
 )
-@click.option("--since", type=SECONDS, help="Only steps from this time on, such as 1.5 or 200ms.")
-@click.option("--until", type=SECONDS, help="Only steps up to this time.")
-@click.option("--internals", is_flag=True, help="Add asyncio's own relay callbacks and shutdown tasks.")
+@since_option
+@until_option
+@internals_option
 @click.option(
     "--open/--no-open",
     "opens",

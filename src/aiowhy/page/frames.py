@@ -9,8 +9,9 @@ from typing import Any, get_args
 import numpy as np
 
 from aiowhy.analysis import words
+from aiowhy.analysis.events import Event, EventKind
 from aiowhy.analysis.explain import Explainer
-from aiowhy.analysis.story import Entry, Event, EventKind
+from aiowhy.analysis.story import Entry
 from aiowhy.model import NONE, Model
 from aiowhy.model.table import Indexes, Times, pick
 from aiowhy.page.packing import Texts, table

@@ -27,7 +27,7 @@ def findings_to_json(
         return printable(f"{model.sites.short_file(fact.file)}:{fact.line}") if fact.file else ""
 
     def evidence(fact: Evidence) -> dict[str, Any]:
-        steps = np.flatnonzero(model.causes.id == fact.step) if fact.step else []
+        steps = np.flatnonzero(model.causes.id == (fact.step or 0))
         frame = frames.of(int(steps[0])) if len(steps) else NONE
         return {"text": printable(fact.text), "place": place(fact), "frame": frame}
 

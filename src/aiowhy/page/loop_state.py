@@ -1,6 +1,6 @@
 """What a loop held from frame to frame: its waiting and ready tasks, its timers and its locks.
 
-A row is there after each frame from its `from` up to, but without, its `to`.
+A row is there after each frame from its `first` up to, but without, its `to`.
 """
 
 from typing import Any
@@ -57,7 +57,7 @@ class Stays:
         defined = pick(model.tasks.function, self.task, 0)
         return table(
             {"start": paused, "waiting": ready - paused, "delayed": resumed - ready},
-            **{"from": first},
+            first=first,
             ready=ready_from,
             to=to,
             lane=lanes,
@@ -105,7 +105,7 @@ def interruptions_to_json(model: Model, frames: Frames, texts: Texts, lanes: Ind
             "waiting": frames.start[to] - frames.end[first],
             "delayed": np.zeros(len(to)),
         },
-        **{"from": first},
+        first=first,
         ready=to,
         to=to,
         lane=lanes[first],
@@ -121,7 +121,7 @@ def holds_to_json(model: Model, frames: Frames, texts: Texts, holders: Holders) 
     first, to = frames.by(holds.start), frames.by(holds.end)
     rows = np.flatnonzero((first < to) & (holds.task != NONE) & np.isin(holds.lock, holders.awaited))
     holder = texts.shared(rows, [holds.task[rows]], lambda row: model.tasks.label(holds.task[row]))
-    return table(**{"from": first[rows]}, to=to[rows], lock=holds.lock[rows], holder=holder)
+    return table(first=first[rows], to=to[rows], lock=holds.lock[rows], holder=holder)
 
 
 def timers_to_json(
@@ -145,7 +145,7 @@ def timers_to_json(
     keys = [(due - timers.time[rows]).round(4), timers.site[rows], callback]
     return table(
         {"due": np.where(endless, 0, due)},
-        **{"from": first[rows]},
+        first=first[rows],
         to=to[rows],
         endless=endless,
         lane=lane,

@@ -43,7 +43,7 @@ def describe(model: Model, scope: Scope, difference: int = NONE) -> dict[str, An
         "headline": summary.headline(model),
         "lastStep": int(model.causes.id[window.shown].max(initial=0)),
         "keepsText": all(process.keeps_text for process in model.processes),
-        "empty": "" if len(frames) else printable(f"Nothing was recorded: {why_empty(model)}."),
+        "empty": "" if len(window.steps) else printable(f"Nothing was recorded: {why_empty(model)}."),
         "notices": list(map(printable, [*window.left_out(), *stays.left_out(), *model.missing])),
         "overview": window.overview(),
         "loops": [printable(model.loop_name(loop)) for loop in range(len(model.loops))],

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from aiowhy.analysis import words
+from aiowhy.analysis.period import select_period
 from aiowhy.analysis.selection import select
-from aiowhy.errors import AiowhyError
 from aiowhy.model import NONE, Model
 from aiowhy.model.table import Flags, Indexes
 from aiowhy.rules import Settings
@@ -46,9 +46,7 @@ class Window:
 
     def _choose(self, scope: Scope, focus: int) -> Indexes:
         model, most = self._model, scope.most_steps
-        steps = select(model, (), scope.since, scope.until, scope.internals)[0]
-        if len(self._all) and not len(steps):
-            raise AiowhyError(f"no step ran in that time: the run took {words.duration(model.duration)}")
+        steps = select_period(model, scope.since, scope.until, scope.internals)[0]
         if len(steps) <= most or scope.since is not None:
             return steps[:most]
         if scope.until is not None:

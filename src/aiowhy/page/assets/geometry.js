@@ -33,7 +33,7 @@ export function stepAxis({ frames, stays }) {
   const after = (column) => resumed.map((to, row) => Math.min(column[row] + (column[row] < frames.length ? 1 : 0.3), to));
   return {
     ...{ start, end: start.map((frame) => frame + 1), resumed },
-    ...{ paused: after(stays.from), ready: after(stays.ready) },
+    ...{ paused: after(stays.first), ready: after(stays.ready) },
     bounds: [0, frames.length],
     leastPerPixel: 1 / WIDEST_COLUMN,
     hasColumns: true,

@@ -95,8 +95,8 @@ function rowsOfFrame(table, frame) {
   return range(from(frame), from(frame + 1));
 }
 
-function rowsHolding({ from, to, length }, frame) {
+function rowsHolding({ first, to, length }, frame) {
   const rows = [];
-  for (let row = 0; row < length; row++) if (from[row] <= frame && frame < to[row]) rows.push(row);
+  for (let row = 0; row < length; row++) if (first[row] <= frame && frame < to[row]) rows.push(row);
   return rows;
 }
