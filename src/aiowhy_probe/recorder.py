@@ -112,6 +112,8 @@ def flush(closing: Iterable[Writer] = ()) -> None:
                 writer.note_loss()
             if not isinstance(error, Exception):
                 raise
+            # The fault's own note has to be flushed.
+            _flushing = False
             patching.fault(error)
         finally:
             _flushing = False

@@ -135,3 +135,37 @@ def test_each_step_keeps_exactly_its_own_writes(steps):
     assert [step["output"] for step in recording.steps[:-1]] == [
         "".join(writes).splitlines() for writes in steps
     ]
+
+
+def test_a_file_that_served_as_stdout_is_closed_when_dropped(project):
+    result = project.record("""
+        import asyncio, sys
+        async def main():
+            print("to the file")
+        sys.stdout = open("out", "w")
+        asyncio.run(main())
+        sys.stdout = sys.__stdout__
+        print(open("out").read(), end="")
+    """)
+    assert result.stdout == "to the file\n"
+
+
+def test_a_log_line_is_kept_once_with_the_users_line(project):
+    source = """
+        import asyncio, logging
+        logging.basicConfig(format="%(message)s")
+        logging.root.addHandler(logging.FileHandler("all"))
+        quiet = logging.getLogger("quiet")
+        quiet.propagate = False
+        quiet.addHandler(logging.FileHandler("one"))
+        quiet.addHandler(logging.FileHandler("two"))
+        async def main():
+            logging.error("by the module")
+            logging.getLogger("app").error("by a logger")
+            quiet.error("to files only")
+        asyncio.run(main())
+    """
+    project.record(source, "-o", "t")
+    model = load_model(project.folder / "t")
+    lines = [(line.text, model.sites[line.site].line) for line in model.output.lines]
+    assert lines == [("by the module", 9), ("by a logger", 10), ("to files only", 11)]

@@ -22,6 +22,10 @@ _LONGEST_JOINED = 512 if patching.TESTED_PYTHON else 0
 _BACKLOG = 1 << 21
 _ROW_WEIGHT = 100
 
+# From a write, this many frames of `logging` lie up to `_log`. Jumping is much cheaper than walking them.
+_EMIT, _LOG = (getattr(each, "__code__", None) for each in (logging.StreamHandler.emit, logging.Logger._log))
+_LOG_DEPTH = 5
+
 _pack = journal.tables["output"].pack
 # Each packed row, then its text.
 _pending: list[Any] = []
@@ -55,49 +59,68 @@ def hook_streams() -> None:
         # Any other object is likely to pass its text on to a stream that is hooked already.
         is_text_stream = isinstance(stream, io.TextIOWrapper) or type(stream).__name__ == "OutStream"
         if journal.keep_text and is_text_stream and "write" not in vars(stream):
-            vars(stream)["write"] = _noting_write(stream.write, kind)
+            vars(stream)["write"] = _noting_write(stream, kind)
             _hooked.add(stream)
 
 
 def _unhook_streams() -> None:
     for stream in list(_hooked):
-        if getattr(getattr(stream.write, "__code__", None), "co_filename", "") == sites.HOOK_FILE:
+        # A wrapper that the program has put round ours stays.
+        if _is_hooked(stream) and not hasattr(stream.write, "__wrapped__"):
             del stream.write
     _hooked.clear()
 
 
-def _noting_write(original: Callable[[str], int], kind: int) -> Callable[[str], int]:
-    row, row_step = b"", 0
+def _is_hooked(stream: Any) -> bool:
+    return getattr(getattr(stream, "write", None), "notes_output", False) is True
+
+
+def _noting_write(stream: Any, kind: int) -> Callable[[str], int]:
+    # Held weakly, so that a file which has served as stdout is still closed when the program drops it.
+    original, held = type(stream).write, weakref.ref(stream)
+    lane_of_thread, pending = lanes.running.get, _pending
+    # The row of a line that has been begun, its step, and its length.
+    row, row_step, row_size = b"", None, 0
 
     @patching.unseen
     def write(text: str, /) -> int:
-        nonlocal row, row_step
+        nonlocal row, row_step, row_size
         try:
-            written = original(text)
+            written: int = original(held(), text)
         except BaseException as error:
             patching.drop_frames(error)
             raise
+        # `print` calls this for each argument, each separator and the line's end, so nothing here is a call
+        # that can be spelled out.
         try:
             if type(text) is not str:
                 text = str.__str__(text)
-            step = _step()
-            # `print` writes each argument, each separator and the line's end by itself.
-            if (
-                len(text) < _LONGEST_JOINED
-                and step == row_step
-                and _pending
-                and _pending[-2] is row
-                and _pending[-1][-1] != "\n"
-                and not _pending[-1][_LONGEST_JOINED:]
-            ):
-                _pending[-1] += text
-            elif text and patching.undo:
-                row, row_step = _pack(step, clock.now(), sites.user_site(_getframe().f_back), kind), step
+            size = len(text)
+            if not size:
+                return written
+            lane = lane_of_thread(get_ident())
+            step = (lane.step or -lane.id) if lane else 0
+            if step == row_step and pending and pending[-2] is row and size + row_size < _LONGEST_JOINED:
+                pending[-1] += text
+                row_size += size
+            elif patching.undo:
+                try:
+                    frame = _getframe(1)
+                    if frame.f_code is _EMIT and _getframe(_LOG_DEPTH).f_code is _LOG:
+                        frame = _getframe(_LOG_DEPTH + 2)
+                    site = sites.user_site(frame)
+                except ValueError:
+                    # Called by the interpreter itself, as for an uncaught exception.
+                    site = 0
+                row = _pack(step, clock.now(), site, kind)
+                row_size = size
                 _note(row, text)
+            row_step = None if text[-1] == "\n" else step
         except Exception as error:
             patching.fault(error)
         return written
 
+    vars(write)["notes_output"] = True
     return write
 
 
@@ -146,7 +169,8 @@ def _hook_logging() -> None:
             patching.drop_frames(error)
             raise
         try:
-            _note_log(self, record, text)
+            if not _is_hooked(getattr(self, "stream", None)):
+                _note_log(record, text)
         except Exception as error:
             patching.fault(error)
         return text
@@ -155,9 +179,9 @@ def _hook_logging() -> None:
         patching.replace(logging.Handler, "format", hook)
 
 
-def _note_log(handler: Any, record: Any, text: object) -> None:
+def _note_log(record: Any, text: object) -> None:
     global _last_logged
-    if _is_console(handler) or not isinstance(text, str) or not isinstance(record, logging.LogRecord):
+    if not isinstance(text, str) or not isinstance(record, logging.LogRecord):
         return
     # Each handler formats the same record.
     identity, previous = (id(record), record.created), _last_logged
@@ -166,14 +190,11 @@ def _note_log(handler: Any, record: Any, text: object) -> None:
         _note(_pack(_step(), clock.now(), sites.user_site(_getframe(2)), format.LOG), text + "\n")
 
 
-def _is_console(handler: Any) -> bool:
-    return isinstance(stream := getattr(handler, "stream", None), io.TextIOBase) and stream in _hooked
-
-
 def _reaches_console(record: logging.LogRecord) -> bool:
     logger: Any = logging.root.manager.loggerDict.get(record.name, logging.root)
     while isinstance(logger, logging.Logger):
-        if any(_is_console(handler) and record.levelno >= handler.level for handler in logger.handlers):
-            return True
+        for handler in logger.handlers:
+            if record.levelno >= handler.level and _is_hooked(getattr(handler, "stream", None)):
+                return True
         logger = logger.parent if logger.propagate else None
     return False
