@@ -3,6 +3,7 @@
 import threading
 import weakref
 from _thread import get_ident
+from collections.abc import Iterator
 from itertools import count
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -35,6 +36,7 @@ class Lane:
         "step",
         "stock",
         "thread",
+        "turns",
     )
 
     def __init__(self, number: int) -> None:
@@ -50,6 +52,8 @@ class Lane:
         self.lean_thread = 0
         # Whether the loop runs on asyncio's own code, which `hooks.lean_loop` stands in for.
         self.stock = False
+        # What is left of the lean loop's batch.
+        self.turns: Iterator[int] = iter(())
         # The source and time of handles that the loop queued by itself, by their id.
         self.delivered: dict[int, tuple[int, float]] = {}
         # The step that was under way when recording began, until its end has been noted.

@@ -6,6 +6,7 @@ from aiowhy_probe import lanes
 from aiowhy_probe.hooks import (
     awaits,
     cancels,
+    debug_stacks,
     lean_loop,
     locks,
     loops,
@@ -24,6 +25,7 @@ def install(
 ) -> None:
     """The callbacks hear of a loop starting, of much unwritten output, and of an exit that skips atexit."""
     watches.by_id.clear()
+    debug_stacks.install()
     steps.install()
     scheduling.install()
     loops.install(on_loop)

@@ -29,7 +29,8 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
     # One reading of the clock ends a step and starts the next.
     begun = start = now()
     try:
-        for _ in range(len(ready)):
+        lane.turns = iter(range(len(ready)))
+        for _ in lane.turns:
             handle = ready.popleft()
             if handle._cancelled:
                 continue

@@ -15,12 +15,13 @@ from types import CoroutineType, WrapperDescriptorType
 from typing import Any
 
 from aiowhy_probe import clock, lanes, sites
-from aiowhy_probe.hooks import patching, scheduling, steps, watches
+from aiowhy_probe.hooks import patching, scheduling, steps, warning_lines, watches
 from aiowhy_probe.hooks.batches import run_batch
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle
 from aiowhy_probe.hooks.steps import StepMethod, run_step
+from aiowhy_probe.hooks.task_types import TASK_TYPES
 
-_Task: Any = asyncio.Task
+_Task = TASK_TYPES[0]
 _StockHandle = asyncio.Handle
 _PLAIN_TASK_ARGUMENTS = frozenset({"name", "context"})
 _LONGEST_POLL = base_events.MAXIMUM_SELECT_TIMEOUT  # type: ignore[attr-defined]
@@ -36,6 +37,7 @@ def install() -> None:
         if lanes.is_stock(scheduling.originals[name]):
             patching.replace(loop_type, name, make(getattr(loop_type, name)))
     if lanes.is_stock(loop_type._run_once):
+        warning_lines.install(loop_type._run_once.__code__)
         patching.replace(loop_type, "_run_once", _run_once(loop_type._run_once))
     if lanes.is_stock(loop_type.create_task) and type(_Task.__init__.__wrapped__) is WrapperDescriptorType:
         patching.replace(loop_type, "create_task", _create_task(loop_type.create_task))
@@ -109,10 +111,9 @@ def _run_once(stock: Any) -> Any:
                 or (timers and self._timer_cancelled_count * 2 > len(timers) > _FEW_TIMERS)
             ):
                 return stock(self)  # type: ignore[no-any-return]
-            if ready or self._stopping:
-                patience = 0
-            else:
-                patience = max(0, min(timers[0]._when - self.time(), _LONGEST_POLL)) if timers else None
+            patience = 0 if ready or self._stopping else None
+            if patience is None and timers:
+                patience = max(0, min(timers[0]._when - self.time(), _LONGEST_POLL))
             polled = self._selector.select(patience)
             if polled:
                 polled = _queue_readers(self, polled)

@@ -55,11 +55,9 @@ def await_chain(link: Any) -> list[Any]:
 
 
 def frame_of(link: Any) -> FrameType | None:
-    form = type(link)
-    frame: FrameType | None
-    frame = (
-        link.cr_frame if form is CoroutineType else link.gi_frame if form is GeneratorType else link.ag_frame
-    )
+    if type(link) is CoroutineType:
+        return link.cr_frame
+    frame: FrameType | None = link.gi_frame if type(link) is GeneratorType else link.ag_frame
     return frame
 
 
@@ -82,7 +80,7 @@ def outcome(task: Any, watch: watches.Watch, step: int) -> tuple[int, int]:
     ):
         offset = link.cr_frame.f_lasti
         return own.known[offset] or own[offset], YIELD if waiter is None else wait
-    chain = []
+    chain: list[Any] = []
     while type(link) is CoroutineType:
         chain.append(link)
         link = link.cr_await

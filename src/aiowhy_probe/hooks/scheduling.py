@@ -11,7 +11,7 @@ from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
 from aiowhy_probe.format import QUEUED
-from aiowhy_probe.hooks import patching, signals, steps, unsafe_calls, watches
+from aiowhy_probe.hooks import debug_stacks, patching, signals, steps, unsafe_calls, watches
 from aiowhy_probe.hooks.stamps import Stamped, StampedTimer
 from aiowhy_probe.hooks.steps import StepMethod, run_task_step
 from aiowhy_probe.lanes import NO_LANE, Lane
@@ -38,8 +38,9 @@ def install() -> None:
     _note_deliveries(base)
 
 
-def install_compiled(loop_type: type) -> None:
+def install_compiled(loop_type: Any) -> None:
     """For a loop such as uvloop, whose handles are its own."""
+    debug_stacks.hook_reporting(loop_type)
     original = loop_type.call_soon
     _stamp_calls(loop_type, "call_soon", stock=False)
     if patching.TESTED_PYTHON:
@@ -107,8 +108,8 @@ def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
         except BaseException as error:
             patching.drop_frames(error)
             raise
-        if stock and self._debug:
-            hide_hooks(getattr(handle, "_source_traceback", None))
+        if not stock and self.get_debug():
+            debug_stacks.hide_hooks(getattr(handle, "_source_traceback", None))
         return handle
 
     patching.replace(loop_type, name, hook)
@@ -117,12 +118,6 @@ def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
 def _will_accept(loop: Any, callback: Any) -> bool:
     """Debug mode refuses what is not callable, and a stamp would hide that."""
     return not loop._debug or callable(callback)
-
-
-def hide_hooks(stack: Any) -> None:
-    """Take our frames out of a stack that debug mode has noted."""
-    if stack:
-        stack[:] = [frame for frame in stack if sites.owners[frame[0]] < sites.PROBE]
 
 
 def _note_outside_call(lane: Lane, threadsafe: bool) -> tuple[int, int]:
@@ -168,8 +163,8 @@ def _stamp_timers(loop_type: Any, name: str, stock: bool) -> None:
         except BaseException as error:
             patching.drop_frames(error)
             raise
-        if stock and self._debug:
-            hide_hooks(getattr(handle, "_source_traceback", None))
+        if not stock and self.get_debug():
+            debug_stacks.hide_hooks(getattr(handle, "_source_traceback", None))
         return handle
 
     patching.replace(loop_type, name, hook)

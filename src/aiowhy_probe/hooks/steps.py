@@ -26,7 +26,7 @@ from aiowhy_probe.hooks.watches import Watch, by_id
 from aiowhy_probe.lanes import Lane, next_step
 from aiowhy_probe.sites import callable_site
 
-StepMethod = next((form for form in object.__subclasses__() if form.__name__ == "TaskStepMethWrapper"), None)
+StepMethod: Any = {form.__name__: form for form in object.__subclasses__()}.get("TaskStepMethWrapper")
 _STEP_NAMES = frozenset({"task_wakeup", "__step", "__wakeup"})
 _Future, _Task = asyncio.Future, asyncio.Task
 _add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pack
@@ -116,7 +116,8 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
         stamped._stamp = callback, () if future is None else (future,), lane, cause, since, QUEUED
         task = callback = future = None
         try:
-            return stamped()
+            stamped()
+            return
         except BaseException as error:
             patching.drop_frames(error)
             raise
@@ -195,7 +196,7 @@ def _unwrap(handle: Any) -> Stamp:
             if kind is TimerHandle:
                 timer, handle.cause = handle.cause, 0
                 return stamped, handle._args, lane, timer, handle.since, TIMER
-            source, since = lane.delivered.pop(id(handle), None) or (UNKNOWN, clock.now())
+            source, since = lane.delivered.pop(id(handle), (UNKNOWN, clock.now()))
             return stamped, handle._args, lane, 0, since, source
         # A stock handle gets its own callback back, for asyncio's messages.
         handle._callback = stamped._stamp[0]

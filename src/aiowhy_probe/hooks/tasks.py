@@ -9,7 +9,7 @@ from types import CoroutineType
 from typing import Any
 
 from aiowhy_probe import clock, journal, lanes, sites
-from aiowhy_probe.hooks import patching, scheduling, steps, watches
+from aiowhy_probe.hooks import debug_stacks, patching, steps, watches
 from aiowhy_probe.hooks.stamps import EagerStart
 from aiowhy_probe.hooks.task_types import HOOKED_TASK_TYPES
 from aiowhy_probe.hooks.watches import Watch
@@ -55,7 +55,7 @@ def _hook_creation(task_type: Any) -> None:
                 steps.run_step(eager)
                 _latest_eager = watch
             if self._source_traceback:
-                scheduling.hide_hooks(self._source_traceback)
+                debug_stacks.hide_hooks(self._source_traceback)
             if watch is not None and arguments.get("name") is not None:
                 watches.note_name(self, watch)
         except BaseException as error:

@@ -1,0 +1,101 @@
+"""Where the lean hooks do not fit, recording takes the general path and gives the same answers."""
+
+import json
+
+import pytest
+
+PROGRAM = """
+import asyncio, json, sys
+
+async def holder(lock):
+    async with lock:
+        await asyncio.sleep(0.01)
+
+async def main():
+    lock, queue = asyncio.Lock(), asyncio.Queue()
+    first = asyncio.create_task(holder(lock), name="first")
+    second = asyncio.create_task(holder(lock))
+    asyncio.create_task(holder(lock)).cancel()
+    asyncio.get_running_loop().call_soon(queue.put_nowait, 1)
+    await queue.get()
+    await asyncio.sleep(0)
+    await asyncio.gather(first, second)
+
+loop_factory = None
+{setup}
+import aiowhy
+with aiowhy.record() as recording, asyncio.Runner(loop_factory=loop_factory) as runner:
+    runner.run(main())
+fields = ("name", "coroutine", "parent", "start", "end")
+tasks = [[*map(task.get, fields), task["created"]["line"] if task["parent"] else 0] for task in recording.tasks]
+steps = [[step["task"], step["cause"]["kind"], step["cause"]["step"]] for step in recording.steps]
+print(json.dumps([recording.complete, tasks, steps]))
+"""
+
+SETUPS = {
+    "an untested Python": 'sys.abiflags = "t"',
+    "a loop that overrides what the lean one skips": """
+class loop_factory(asyncio.SelectorEventLoop):
+    def time(self):
+        return super().time() + 1000
+""",
+    "another tool's hook on every handle": """
+run = asyncio.Handle._run
+asyncio.Handle._run = lambda handle: run(handle)
+""",
+    "tasks written in Python": "asyncio.Task = asyncio.tasks.Task = asyncio.tasks._PyTask",
+}
+
+
+def recorded(project, setup):
+    result = project.python(project.write(PROGRAM.format(setup=setup)))
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+@pytest.mark.parametrize("setup", SETUPS)
+def test_same_as_the_lean_path(project, setup):
+    complete, tasks, steps = lean = recorded(project, "")
+    assert complete
+    assert [task[3] for task in tasks] == ["lazy", "lazy", "lazy", "never"]
+    assert {step[1] for step in steps} >= {"created", "yielded", "queue", "lock", "timer", "task-done"}
+    assert recorded(project, SETUPS[setup]) == lean
+
+
+def test_a_later_hook_on_handles_still_sees_every_one(project):
+    program = project.write("""
+        import asyncio
+        seen, run = [], asyncio.Handle._run
+        asyncio.Handle._run = lambda handle: seen.append(1) or run(handle)
+
+        async def main():
+            for _ in range(5):
+                await asyncio.sleep(0)
+
+        asyncio.run(main())
+        print(len(seen))
+    """)
+    assert project.record(program).stdout == project.python(program).stdout
+    assert len(project.json("show")["steps"]) == 6
+
+
+@pytest.mark.parametrize("broken", ["sites.CodeSites.__getitem__", "hooks.watches._add_task", "sites._site"])
+def test_a_fault_in_the_probe_ends_only_the_recording(project, broken):
+    result = project.record(f"""
+        import asyncio, aiowhy_probe
+
+        async def child():
+            await asyncio.sleep(0)
+            asyncio.get_running_loop().call_soon(lambda: print("callback"))
+            await asyncio.sleep(0)
+            return "done"
+
+        async def main():
+            await asyncio.sleep(0)
+            aiowhy_probe.{broken} = None
+            print(await asyncio.create_task(child()))
+
+        asyncio.run(main())
+    """)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "callback\ndone\n", "")
+    assert not project.json("show")["complete"]
