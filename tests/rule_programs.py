@@ -5,6 +5,7 @@ marks a finding's line, and `# says: text` gives words that the findings must ho
 
     hangs    it is ended by SIGTERM once its findings are there, or half a second after it prints READY
     ctrl-c   the same, by SIGINT
+    times-out   it is ended as by --timeout
     fails    it exits with an error
     asyncio, uvloop, 3.12+, 3.14+    it runs only there
 """
@@ -26,7 +27,8 @@ from aiowhy.trace.files import create_trace
 LOOPS = ["asyncio", *(["uvloop"] if importlib.util.find_spec("uvloop") else [])]
 
 _IMPORTS = "import asyncio, contextlib, gc, os, signal, socket, sys, threading, time\n"
-_PATIENCE = 30
+_PATIENCE = 20
+_TIME_LIMIT = 3
 
 
 @dataclass
@@ -76,18 +78,21 @@ def findings_of(program, folder, loop="asyncio", until=None, must_pass=True, set
     trace = create_trace(folder / "app.trace")
     ending = signal.SIGINT if "ctrl-c" in program.options else signal.SIGTERM
     hangs = bool(program.options & {"hangs", "ctrl-c"})
+    times_out = "times-out" in program.options
     rules = until or {rule for rule, _ in program.expected}
     with log.open("w") as output:
         outcome = record_program(
             [sys.executable, "-u", str(script)],
             trace,
             settings,
-            timeout=_PATIENCE,
+            timeout=_TIME_LIMIT if times_out else _PATIENCE,
             watch=_Ending(trace, log, rules, ending) if hangs else None,
             streams={"stdout": output, "stderr": output},
         )
-    assert not outcome.timed_out, log.read_text()
-    assert hangs or not must_pass or bool(outcome.status) == ("fails" in program.options), log.read_text()
+    assert outcome.timed_out == times_out, log.read_text()
+    assert hangs or times_out or not must_pass or bool(outcome.status) == ("fails" in program.options), (
+        log.read_text()
+    )
     model = load_model(trace)
     assert not any(record.notes["fault"] for record in model.trace.records), model.missing
     return find(model)

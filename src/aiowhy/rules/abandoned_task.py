@@ -29,8 +29,14 @@ def faults(run: Run) -> Iterator[Fault]:
     excused = _already_cancelled(run) | _interrupted(run, time)
     # A library's task that once called the user's code is the user's only while it stands in that code.
     is_users = run.users_task & ((tasks.handler == 0) | (pick(model.steps.site, stopped, 0) != 0))
+    # asyncio closes a dropped generator in a task, if there is time.
+    is_users &= ~model.sites.flags(lambda site: site.function == "async_generator_athrow")[tasks.coroutine]
     # One that another task waits for shares that task's fate, and needs no finding of its own.
-    covered = run.awaited_in(stopped[left & (is_users | excused) & (stopped != NONE)])
+    owners = left & (is_users | excused)
+    in_group = model.sites.flags(lambda via: via.function == "TaskGroup.create_task")[tasks.via]
+    covered = run.awaited_in(stopped[owners & (stopped != NONE)]) | (
+        in_group & pick(owners, tasks.parent, False)
+    )
     chosen = np.flatnonzero(left & is_users & ~excused & ~covered)
     for task, count in repeats(chosen, run.task_site[chosen]):
         yield _describe(run, task, int(cancel[task]), int(stopped[task]), count)

@@ -4,9 +4,10 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import pairwise
 
 from aiowhy.model.places import Site
-from aiowhy.rules.syntax import Function, Syntax, covers, last_name, own_nodes, walk
+from aiowhy.rules.syntax import Function, Syntax, bare_name, covers, last_name, own_nodes, walk
 
 _CANCELLATIONS = frozenset({"CancelledError", "BaseException", "get_cancelled_exc_class"})
 # Awaits that park a task until it is cancelled, which is then its normal way out.
@@ -71,15 +72,18 @@ class Catcher:
     # Whether the task can come to the cancelled await again.
     loops_back: bool = False
 
-    def is_work(self, pause: Site, cancelled_at: Site) -> bool:
+    def is_work(self, by_ctrl_c: bool, pause: Site, cancelled_at: Site) -> bool:
         """Whether a later pause shows the task at its work again."""
+        # What a program does once after Ctrl-C is its way of stopping.
+        if by_ctrl_c and not self.loops_back:
+            return False
         if pause == cancelled_at and self.loops_back:
             return not self.cleanup.pauses or not self._cleanup_calls(pause)
         if self.doubt >= Doubt.CONVERTS or (pause.file, pause.line) in self.cleanup.lines:
             return False
         if any(file == pause.file and covers(function, pause.line) for file, function in self.functions):
             return (pause.file, pause.line) in self.work.lines
-        name = pause.name.rpartition(".")[2]
+        name = bare_name(pause)
         if name in self.cleanup.calls or _is_cleanup(name):
             return False
         return self.work.pauses and (name in self.work.calls or not self.cleanup.pauses)
@@ -116,7 +120,7 @@ def find_catcher(syntax: Syntax, stack: list[Site]) -> Catcher | None:
     levels = [
         _Level(site.file, outer, inner)
         for site, path in paths
-        for outer, inner in reversed(list(zip(path, path[1:], strict=False)))
+        for outer, inner in reversed(list(pairwise(path)))
     ]
     found = [(catch, depth) for depth, level in enumerate(levels) if (catch := _catch(level))]
     if not found:
@@ -218,7 +222,7 @@ def _follow(catcher: Catcher, levels: list[_Level], block: list[ast.stmt], windi
             if (end := next(ends, None)) is not None:
                 following, jump = following[: end + 1], following[end]
         for statement in following:
-            tidy = winding_down or _only_cleans_up(statement)
+            tidy = winding_down or _only_cleans_up(statement, following)
             (catcher.cleanup if tidy else catcher.work).add(level.file, walk([statement]))
         if isinstance(jump, ast.Raise):
             return
@@ -241,12 +245,12 @@ def _following(level: _Level) -> list[ast.stmt]:
     return following
 
 
-def _only_cleans_up(statement: ast.stmt) -> bool:
+def _only_cleans_up(statement: ast.stmt, block: list[ast.stmt]) -> bool:
+    cancels_tasks = any(last_name(node) == "cancel" for node in walk(block))
     awaited = [node.value for node in walk([statement]) if isinstance(node, ast.Await)]
-    # Such a gather() is how one waits for what one has just cancelled.
     return bool(awaited) and all(
         any(_is_cleanup(last_name(node)) for node in ast.walk(value) if isinstance(node, ast.Call))
-        or (last_name(value) == "gather" and "return_exceptions" in ast.unparse(value))
+        or (cancels_tasks and (not isinstance(value, ast.Call) or last_name(value) in ("gather", "wait")))
         for value in awaited
     )
 

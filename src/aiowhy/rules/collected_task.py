@@ -13,9 +13,7 @@ from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
 from aiowhy_probe import format
 
-_FIX = (
-    "The loop holds tasks only weakly. Keep the task until it is done, or start it in an asyncio.TaskGroup."
-)
+_FIX = "The loop holds tasks only weakly. Keep the task until it is done, or use an asyncio.TaskGroup."
 
 
 def collected_at_work(run: Run) -> Flags:

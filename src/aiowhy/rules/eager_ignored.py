@@ -2,15 +2,17 @@
 
 import ast
 from collections.abc import Iterator
+from typing import TypeGuard
 
 import numpy as np
 
 from aiowhy.model import NONE
 from aiowhy.model.kinds import Start
-from aiowhy.model.table import Indexes
+from aiowhy.model.places import Site
+from aiowhy.model.table import Flags, Indexes
 from aiowhy.rules import facts
-from aiowhy.rules.run import Fact, Fault, Run, repeats
-from aiowhy.rules.syntax import last_name
+from aiowhy.rules.run import Fact, Fault, Run
+from aiowhy.rules.syntax import bare_name, last_name, walk
 
 _FIX_FACTORY = (
     "This loop overrides its task factory's choice. Pass eager_start=True to loop.create_task(), "
@@ -20,41 +22,63 @@ _FIX_KEYWORD = "Make the loop's task factory pass its keyword arguments on to as
 
 
 def faults(run: Run) -> Iterator[Fault]:
-    model, tasks, factories = run.model, run.model.tasks, run.model.table("task_factories")
-    asks = [site for site in range(len(model.sites)) if _asks_for_eager(run, site)]
-    if not asks and not factories.eager.any():
+    tasks, factories = run.model.tasks, run.model.table("task_factories")
+    # Without a factory, every loop that accepts eager_start honours it.
+    if not len(factories):
         return
     # Before the loop runs, no task can start eagerly.
     lazy = np.flatnonzero((tasks.start != Start.EAGER) & (tasks.step != NONE) & run.users_task)
-    asking = lazy[np.isin(tasks.site[lazy], asks) & model.sites.is_user[tasks.site[lazy]]]
-    eager_sites = tasks.site[tasks.start == Start.EAGER]
-    asking = asking[~np.isin(tasks.site[asking], eager_sites)]
-    for task, count in repeats(asking, tasks.site[asking]):
-        message = f"eager_start=True was passed, but {tasks.label(task)} was only queued."
-        yield Fault(model.sites[tasks.site[task]], message, _FIX_KEYWORD, _evidence(run, task), count)
+    yield from _keyword_faults(run, lazy)
     for row in np.flatnonzero(factories.eager * (factories.loop != NONE)).tolist():
         yield from _factory_faults(run, row, lazy)
 
 
-def _keywords(run: Run, site: int) -> list[ast.keyword]:
-    nodes = run.syntax.expressions(run.model.sites[site])
-    return [node for node in nodes if isinstance(node, ast.keyword) and node.arg in ("eager_start", None)]
+def _keyword_faults(run: Run, lazy: Indexes) -> Iterator[Fault]:
+    """A factory of the user's is its tasks' creation site, so the asking line is known by its coroutine."""
+    tasks = run.model.tasks
+    for file, function in run.syntax.functions("eager_start"):
+        for call in filter(_asks_for_eager, walk(function.body)):
+            named = _running(run, last_name(call.args[0]))
+            ignored = lazy[named[lazy]]
+            if (
+                len(ignored)
+                and not (named & (tasks.start == Start.EAGER)).any()
+                and _ran(run, file, call, ignored)
+            ):
+                message = f"eager_start=True was passed, but {tasks.label(ignored[0])} was only queued."
+                place = Site(file, call.lineno, function.name, True, False)
+                yield Fault(place, message, _FIX_KEYWORD, _evidence(run, int(ignored[0])), len(ignored))
 
 
-def _asks_for_eager(run: Run, site: int) -> bool:
-    sites = run.model.sites
-    lines = sites.source.get(sites[site].file, {})
-    nearby = (lines.get(sites[site].line + offset, "") for offset in range(8))
-    return any("eager_start" in line for line in nearby) and any(
-        isinstance(keyword.value, ast.Constant) and keyword.value.value is True
-        for keyword in _keywords(run, site)
+def _running(run: Run, name: str) -> Flags:
+    return run.model.sites.flags(lambda site: bare_name(site) == name)[run.model.tasks.coroutine]
+
+
+def _asks_for_eager(node: ast.AST) -> TypeGuard[ast.Call]:
+    return (
+        isinstance(node, ast.Call)
+        and bool(node.args)
+        and any(ast.unparse(keyword) == "eager_start=True" for keyword in node.keywords)
+    )
+
+
+def _ran(run: Run, file: str, call: ast.Call, made: Indexes) -> bool:
+    """Whether this call can have made the tasks: no other line made them with create_task()."""
+    sites = (run.model.sites[site] for site in np.unique(run.model.tasks.site[made]))
+    return all(
+        (site.file, site.line) == (file, call.lineno)
+        or last_name(call.args[0]) not in map(last_name, run.syntax.expressions(site))
+        for site in sites
     )
 
 
 def _follows_factory(run: Run, site: int) -> bool:
     """A line that passes eager_start, or builds a Task itself, has made its own choice."""
     nodes = run.syntax.expressions(run.model.sites[site])
-    return not _keywords(run, site) and not any(last_name(node) == "Task" for node in nodes)
+    return not any(
+        last_name(node) == "Task" or (isinstance(node, ast.keyword) and node.arg in ("eager_start", None))
+        for node in nodes
+    )
 
 
 def _factory_faults(run: Run, row: int, lazy: Indexes) -> Iterator[Fault]:

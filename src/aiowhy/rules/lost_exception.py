@@ -12,6 +12,7 @@ from aiowhy.model.places import NO_SITE, Site
 from aiowhy.model.table import Flags, Indexes, one_of, pick
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
 
 # By `errors.hidden`: what became of it, and the fix.
@@ -125,7 +126,7 @@ def _describe(run: Run, row: int, count: int) -> Fault:
         place = sites[own[-1]] if own else _scheduled_at(run, step)
     else:
         who = f"The future of {sites[own[0]].name}" if own and not errors.site[row] else "A future"
-        submitted = run.passed_by_name(sites[own[0]].name.rpartition(".")[2]) if own else None
+        submitted = run.passed_by_name(bare_name(sites[own[0]])) if own else None
         place = sites[errors.site[row]] if errors.site[row] else submitted or sites[(own or [0])[-1]]
     last = (own or [0])[-1]
     if step != NONE and (task != NONE or not own):
@@ -145,6 +146,6 @@ def _scheduled_at(run: Run, step: int) -> Site:
     if step == NONE or steps.task[step] != NONE:
         return NO_SITE
     callback = model.sites[steps.callback[step]]
-    name = callback.name.rpartition(".")[2]
+    name = bare_name(callback)
     near = run.sites_around(steps.queued_by[step])
     return run.passed_by_name(name, near) or callback

@@ -10,7 +10,7 @@ from aiowhy.model.kinds import End, Start
 from aiowhy.model.places import NO_SITE, Site
 from aiowhy.model.table import Indexes, one_of, pick
 from aiowhy.rules.run import Fact, Fault, Run, repeats
-from aiowhy.rules.syntax import mentions
+from aiowhy.rules.syntax import bare_name, mentions
 
 _FIX_CALL = "Await the call, or pass it to create_task()."
 _FIX_PASSED = "What received the function expects a plain one. Call and await it yourself, or start a task."
@@ -50,23 +50,27 @@ def _made_at(run: Run, row: int) -> tuple[Site, bool]:
     """The line that made it, and whether by a call of its own. Python notes only where it was dropped."""
     sites, dropped = run.model.sites, run.model.table("dropped_coroutines")
     coroutine, site = sites[dropped.coroutine[row]], dropped.site[row]
-    name = coroutine.name.rpartition(".")[2]
+    name = bare_name(coroutine)
     statement = run.syntax.expressions(sites[site])
     dropped_by_user = bool(site) and site == dropped.innermost[row]
-    if not coroutine.is_user and not dropped_by_user:
+    innermost = sites[dropped.innermost[row]]
+    if not coroutine.is_user and innermost.file and not (innermost.is_user or innermost.is_asyncio):
         # A library's own coroutine, which the library dropped, unless the user's line handed it over.
         return (sites[site] if mentions(statement, name, called=True) else NO_SITE), True
     for called in (True, False):
         if lines := mentions(statement, name, called=called):
             return Site(sites[site].file, lines[0], "", True, False), called
-    if dropped_by_user and _discards_a_call(run.syntax.path(sites[site])) and not _awaits(statement):
-        if not coroutine.is_user or not run.passed_by_name(name, called=True):
-            return sites[site], True
+    discards = dropped_by_user and _discards_a_call(run.syntax.path(sites[site])) and not _awaits(statement)
+    if discards and not (coroutine.is_user and run.passed_by_name(name, called=True)):
+        return sites[site], True
     near = [site, *run.sites_around(dropped.step[row])]
+    # A library's names, such as `get`, are too common to be looked for far away.
+    if not coroutine.is_user:
+        return run.mention_near(name, near, called=True) or NO_SITE, True
     for called in (True, False):
         if place := run.passed_by_name(name, near, called=called):
             return place, called
-    return (sites[site] if site and coroutine.is_user else coroutine), True
+    return (sites[site] if site else coroutine), True
 
 
 def _discards_a_call(path: list[ast.stmt]) -> bool:

@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,7 @@ from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
 from aiowhy.model.table import Flags, Indexes, Times, pick
 from aiowhy.rules.settings import Settings
-from aiowhy.rules.syntax import Syntax, mentions, walk
+from aiowhy.rules.syntax import Syntax, bare_name, mentions, walk
 from aiowhy_probe import format
 
 Index = int | np.integer
@@ -51,9 +51,7 @@ class Run:
     def users_task(self) -> Flags:
         """Tasks that run the user's function, or that the user's own line made."""
         tasks, sites = self.model.tasks, self.model.sites
-        direct = sites.flags(
-            lambda via: (via.is_asyncio or not via.file) and via.name.rpartition(".")[2] in _TASK_MAKERS
-        )
+        direct = sites.flags(lambda via: (via.is_asyncio or not via.file) and bare_name(via) in _TASK_MAKERS)
         mine: Flags = sites.is_user[tasks.function] | ((tasks.site != 0) & direct[tasks.via])
         return mine & ~tasks.internal
 
@@ -140,19 +138,23 @@ class Run:
 
         The functions around the sites `near` are searched first. Elsewhere, only a sole mention counts.
         """
-        sites = self.model.sites
-        for site in (sites[index] for index in near if sites.is_user[index]):
-            function = self.syntax.function(site)
-            lines = mentions(walk(function.body), name, called=called) if function else []
-            if lines:
-                line = max((line for line in lines if line <= site.line), default=lines[0])
-                return Site(site.file, line, site.function, True, False)
+        if nearby := self.mention_near(name, near, called=called):
+            return nearby
         found = {
             Site(file, line, function.name, True, False)
-            for file, function in self.syntax.functions()
+            for file, function in self.syntax.functions(name)
             for line in mentions(walk(function.body), name, called=called)
         }
         return found.pop() if len(found) == 1 else None
+
+    def mention_near(self, name: str, near: Sequence[Index], *, called: bool) -> Site | None:
+        for site in (self.model.sites[index] for index in near):
+            function = self.syntax.function(site)
+            if function and (lines := mentions(walk(function.body), name, called=called)):
+                return replace(
+                    site, line=max((line for line in lines if line <= site.line), default=lines[0])
+                )
+        return None
 
     def sites_around(self, step: Index) -> list[Index]:
         """Sites in the functions that a step ran: where it resumed and paused, and its task's function."""

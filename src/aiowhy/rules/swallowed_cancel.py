@@ -1,16 +1,20 @@
 """A task caught its cancellation and went on with its work."""
 
-from collections.abc import Iterator
-from functools import cache
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
 from aiowhy.analysis.phrases import at, canceller
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import Canceller, End
-from aiowhy.model.table import Indexes, pick
+from aiowhy.model.places import Site
+from aiowhy.model.table import Groups, Indexes, pick
 from aiowhy.rules.catching import Catcher, Doubt, find_catcher
 from aiowhy.rules.run import Fact, Fault, Run
+from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
 
 # How many of the pauses after a cancellation are looked at.
@@ -32,20 +36,29 @@ def faults(run: Run) -> Iterator[Fault]:
         return find_catcher(run.syntax, [model.sites[site] for site in stack])
 
     rows, until = _outlived(model)
-    stacks = _stacks(model, rows)
-    first: dict[tuple[int, ...], tuple[int, int, Catcher]] = {}
-    counts: dict[tuple[int, ...], int] = {}
-    for row, end, stack in zip(rows.tolist(), until.tolist(), stacks, strict=True):
+    raised_in = _raised_in(model, rows)
+    found: dict[tuple[int, ...], Fault] = {}
+    for row, end, inner, stack in zip(
+        rows.tolist(), until.tolist(), raised_in.tolist(), _stacks(model, raised_in), strict=True
+    ):
         catcher = catcher_of(stack)
-        if (
-            catcher
-            and _can_tell(run, row, catcher)
-            and (step := _back_at_work(model, row, end, catcher)) != NONE
-        ):
-            first.setdefault(stack, (row, step, catcher))
-            counts[stack] = counts.get(stack, 0) + 1
-    for stack, (row, step, catcher) in first.items():
-        yield _describe(model, row, step, catcher, counts[stack])
+        if catcher is None or not _can_tell(run, row, catcher):
+            continue
+        if inner == row:
+            step = _first_pause(model, row, end, partial(catcher.is_work, _is_ctrl_c(model, row)))
+        elif model.tasks.end[cancels.task[inner]] == End.RETURNED and not catcher.doubt:
+            # The awaited task took the cancellation and returned, so this one never learned of it.
+            step = _first_pause(model, row, end, operator.eq)
+        else:
+            continue
+        if step != NONE:
+            first = found.get(stack)
+            found[stack] = (
+                replace(first, count=first.count + 1)
+                if first
+                else _describe(model, row, inner, step, catcher)
+            )
+    yield from found.values()
 
 
 def _outlived(model: Model) -> tuple[Indexes, Indexes]:
@@ -56,26 +69,43 @@ def _outlived(model: Model) -> tuple[Indexes, Indexes]:
         return rows, rows
     rows = rows[np.unique(cancels.delivered[rows], return_index=True)[1]]
     task, delivered = cancels.task[rows], cancels.delivered[rows]
-    # A request is passed on to an awaited task. If that one does not end cancelled, nothing is raised here.
-    passed_on = (steps.waited[delivered] == format.TASK) & (
-        steps.source[delivered] != format.FUTURE_CANCELLED
-    )
-    passed_on &= cancels.time[rows] < steps.since[delivered]
-    last = tasks.last_step[task]
-    only_put_off = (tasks.end[task] == End.CANCELLED) & ~np.isin(last, cancels.delivered)
-
-    withdrawn = model.table("uncancels")
-    known = np.flatnonzero((withdrawn.step != NONE) & (withdrawn.task != NONE))
-    keys = withdrawn.task[known].astype(np.int64) * len(steps) + withdrawn.step[known]
-    order = np.argsort(keys, kind="stable")
-    found = np.append(known[order], NONE)[
-        keys[order].searchsorted(task.astype(np.int64) * len(steps) + delivered)
-    ]
-    found[pick(withdrawn.task, found) != task] = NONE
-    until = pick(withdrawn.step, found, len(steps))
-    keep = ~passed_on & ~only_put_off & (until > delivered) & (pick(withdrawn.site, found, 0) == 0)
-    keep &= steps.previous[delivered] != NONE
+    only_put_off = (tasks.end[task] == End.CANCELLED) & ~np.isin(tasks.last_step[task], cancels.delivered)
+    withdrawn, withdrawal = model.table("uncancels"), _next_uncancel(model, task, delivered)
+    until = pick(withdrawn.step, withdrawal, len(steps))
+    by_user = pick(withdrawn.site, withdrawal, 0) != 0
+    keep = ~only_put_off & ~by_user & (until > delivered) & (steps.previous[delivered] != NONE)
     return rows[keep], until[keep]
+
+
+def _next_uncancel(model: Model, task: Indexes, step: Indexes) -> Indexes:
+    """Each task's first row of `uncancels` in its step or later."""
+    withdrawn, size = model.table("uncancels"), len(model.steps)
+    known = np.flatnonzero((withdrawn.step != NONE) & (withdrawn.task != NONE))
+    keys = Groups(withdrawn.task[known].astype(np.int64) * size + withdrawn.step[known])
+    positions = keys.keys.searchsorted(task.astype(np.int64) * size + step)
+    found: Indexes = np.append(known[keys.order], NONE)[positions]
+    found[pick(withdrawn.task, found) != task] = NONE
+    return found
+
+
+def _raised_in(model: Model, rows: Indexes) -> Indexes:
+    """A request is passed on to an awaited task, in the next row. Unless that ends cancelled, it stays there."""
+    cancels, steps = model.table("cancels"), model.steps
+    rows = rows.copy()
+    moving = np.arange(len(rows))
+    while len(moving):
+        row, delivered = rows[moving], cancels.delivered[rows[moving]]
+        following = np.minimum(row + 1, len(cancels) - 1)
+        stays_there = (delivered != NONE) & (steps.waited[delivered] == format.TASK)
+        stays_there &= steps.source[delivered] != format.FUTURE_CANCELLED
+        stays_there &= (following > row) & (cancels.via[following] == cancels.via[row])
+        moving = moving[stays_there & (cancels.time[row] < steps.since[delivered])]
+        rows[moving] += 1
+    return rows
+
+
+def _is_ctrl_c(model: Model, row: int) -> bool:
+    return bare_name(model.sites[model.table("cancels").via[row]]) == "_on_sigint"
 
 
 def _stacks(model: Model, rows: Indexes) -> list[tuple[int, ...]]:
@@ -109,32 +139,32 @@ def _can_tell(run: Run, row: int, catcher: Catcher) -> bool:
     return bool(by_user or cancels.by[row] == Canceller.SHUTDOWN or model.sites[cancels.via[row]].is_asyncio)
 
 
-def _back_at_work(model: Model, row: int, until: int, catcher: Catcher) -> int:
-    """The first step after the cancellation that paused in something other than cleanup."""
+def _first_pause(model: Model, row: int, until: int, is_work: Callable[[Site, Site], bool]) -> int:
+    """The first step after the cancellation that paused at work, given where the task had stood."""
     cancels, steps = model.table("cancels"), model.steps
     step = int(cancels.delivered[row])
     cancelled_at = model.sites[steps.site[steps.previous[step]]]
     for _ in range(_MOST_PAUSES):
         if step == NONE or step >= until:
             break
-        if steps.site[step] and catcher.is_work(model.sites[steps.site[step]], cancelled_at):
+        if steps.site[step] and is_work(model.sites[steps.site[step]], cancelled_at):
             return step
         step = int(steps.next[step])
     return NONE
 
 
-def _describe(model: Model, row: int, step: int, catcher: Catcher, count: int) -> Fault:
+def _describe(model: Model, row: int, inner: int, step: int, catcher: Catcher) -> Fault:
     cancels, steps = model.table("cancels"), model.steps
-    delivered, label = cancels.delivered[row], model.tasks.label(cancels.task[row])
+    label, delivered = model.tasks.label(cancels.task[row]), cancels.delivered[inner]
     raised_at = steps.site[steps.previous[delivered]]
+    where = "it" if inner == row else f"{model.actor(delivered)}, which it awaited,"
     return Fault(
         catcher.site,
         f"{label} was cancelled, but `{catcher.construct}` caught that, and the task carried on.",
         _FIX_SUPPRESS if "suppress" in catcher.construct else _FIX,
         [
             Fact(f"{canceller(model, row)} cancelled {label}", cancels.site[row], cancels.step[row]),
-            Fact(f"CancelledError was raised in it{at(model, raised_at)}", raised_at, delivered),
-            Fact(f"it went on, and paused again{at(model, steps.site[step])}", steps.site[step], step),
+            Fact(f"CancelledError was raised in {where}{at(model, raised_at)}", raised_at, delivered),
+            Fact(f"{label} went on, and paused again{at(model, steps.site[step])}", steps.site[step], step),
         ],
-        count,
     )

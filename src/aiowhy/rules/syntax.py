@@ -34,12 +34,15 @@ class Syntax:
             first -= 1
         return None
 
-    def functions(self) -> Iterator[tuple[str, Function]]:
-        """All of them, with their files."""
-        for file, lines in self._source.items():
-            for line in sorted(lines):
-                if _DEFINITION.match(lines[line]) and (function := self._parse(file, line)):
-                    yield file, function
+    def functions(self, word: str) -> list[tuple[str, Function]]:
+        """Those in whose text a word stands, with their files."""
+        found = (
+            (file, self.function(Site(file, line, "", True, False)))
+            for file, lines in self._source.items()
+            for line, text in lines.items()
+            if word in text
+        )
+        return list(dict.fromkeys((file, function) for file, function in found if function))
 
     def path(self, site: Site) -> list[ast.stmt]:
         """The statements around a site, from its function inward. At the top level, the line if it is one."""
@@ -119,6 +122,11 @@ def walk(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
         yield node
         if not isinstance(node, Function | ast.ClassDef):
             pending += ast.iter_child_nodes(node)
+
+
+def bare_name(site: Site) -> str:
+    """The name of a site's function, as a call of it ends."""
+    return site.function.rpartition(".")[2]
 
 
 def last_name(node: ast.AST | None) -> str:

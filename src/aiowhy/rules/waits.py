@@ -37,7 +37,9 @@ class Waits:
             return int(tasks.last_step[task]) if tasks.end[task] == End.PENDING else NONE
         own = tasks.steps_of(task)
         position = int(own.searchsorted(np.int32(steps.start.searchsorted(self._time))))
-        if not position or (position < len(own) and steps.since[own[position]] < self._time):
+        if not position or steps.end[own[position - 1]] > self._time:
+            return NONE
+        if position < len(own) and steps.since[own[position]] < self._time:
             return NONE
         return int(own[position - 1])
 

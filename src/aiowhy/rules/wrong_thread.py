@@ -9,6 +9,7 @@ from aiowhy.model import NONE
 from aiowhy.model.places import NO_SITE, Site
 from aiowhy.model.table import pick
 from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
 
 _FIXES = {
@@ -79,7 +80,7 @@ def _place(run: Run, row: int, step: int) -> Site:
     if calls.via[row] and not via.file.endswith(_THREAD_FILES):
         return NO_SITE
     near = run.sites_around(step)
-    called = sites[calls.callback[row]].name.rpartition(".")[2]
+    called = bare_name(sites[calls.callback[row]])
     # A compiled future's methods have no frame.
     names = [called, "set_result", "set_exception", "cancel"] if called == "call_soon" else [called]
     found = next(filter(None, (run.passed_by_name(name, near) for name in names)), None)

@@ -63,7 +63,7 @@ _hooked: set[tuple[type, str]] = set()
 def install() -> None:
     patching.undo += [forget, _hooked.clear]
     if patching.TESTED_PYTHON:
-        patching.before(_Future, "set_exception", _note_set_exception)
+        _hook_set_exception()
         patching.before(_ThreadFuture, "_Future__get_result", _note_read)
         patching.before(_ThreadFuture, "exception", _note_read)
 
@@ -111,7 +111,7 @@ def note_unread(closing: bool) -> None:
             try:
                 if error.hidden[1]:
                     error.proxy._state  # noqa: B018
-                elif error.proxy._state != "PENDING" and not error.proxy._log_traceback:
+                elif not error.proxy._log_traceback:
                     error.fate = format.READ
             except ReferenceError:
                 # Had it been neither read nor hidden, asyncio would have reported it.
@@ -232,11 +232,27 @@ def _follow_into_thread(future: Any, earlier: _Error) -> None:
         _follow(future, error)
 
 
-def _note_set_exception(future: Any = None, exception: Any = None, *_: Any) -> None:
-    if not isinstance(exception, Exception) or not isinstance(future, _Future) or future.done():
-        return
-    if any(_wakes_task(callback) for callback, _ in future._callbacks or ()):
-        return
+def _hook_set_exception() -> None:
+    original = _Future.set_exception
+
+    def set_exception(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        try:
+            # A task that waits for it receives the exception in compiled code, which no hook sees.
+            awaited = any(_wakes_task(callback) for callback, _ in getattr(self, "_callbacks", None) or ())
+            original(self, *args, **kwargs)
+        except BaseException as error:
+            patching.drop_frames(error)
+            raise
+        try:
+            if not awaited and isinstance(self._exception, Exception):
+                _note_set_exception(self, self._exception)
+        except Exception as error:
+            patching.fault(error)
+
+    patching.replace(_Future, "set_exception", set_exception)
+
+
+def _note_set_exception(future: Any, exception: Exception) -> None:
     error = _passed_on(exception)
     if error is None:
         caller = stacks.outside_probe(_getframe(1))

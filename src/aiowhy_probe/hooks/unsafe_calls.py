@@ -33,6 +33,9 @@ def note(lane: lanes.Lane, method: str) -> None:
         if frame.f_code is signals._Handler.__call__.__code__:
             # Beyond it lies whatever the signal interrupted.
             break
+        if owner == sites.ASYNCIO and frame.f_code.co_name == "_on_sigint":
+            # asyncio's own Ctrl-C handler, which goes on to wake the loop.
+            return
         if owner == sites.ASYNCIO and not caller:
             called = sites.frame_site(frame)
         elif owner == sites.LIBRARY:

@@ -1,12 +1,14 @@
 """What can still wake a running loop. All is read from another thread, and nothing is consumed."""
 
 import asyncio
+import gc
 import select
 import signal
 import sys
 import threading
 import weakref
 from _thread import get_ident
+from collections import deque
 from functools import partial
 from types import FrameType
 from typing import Any
@@ -56,7 +58,9 @@ class Running:
         try:
             if self.compiled:
                 # Its own handles: one for other threads to wake it, and in the main thread one for signals.
-                return _libuv_activity(loop) == 1 + self._in_main_thread
+                extra = _libuv_activity(loop) - 1 - self._in_main_thread
+                # One more is active until the loop's first poll returns.
+                return extra == 0 or (extra == 1 and _registered(loop) == 2 * self._in_main_thread)
             if loop._ready or any(not timer._cancelled for timer in loop._scheduled):
                 return False
             # One descriptor is the loop's own, for other threads to wake it.
@@ -81,6 +85,13 @@ def _libuv_activity(loop: Any) -> int:
     )
     offsets = (words * ctypes.sizeof(ctypes.c_void_p) for words in (_UV_HANDLES, _UV_REQUESTS))
     return sum(ctypes.c_uint.from_address(start + offset).value for offset in offsets)
+
+
+def _registered(loop: Any) -> int:
+    """The size of all of uvloop's collections, which have no names in Python. Its signal socket is in two."""
+    forms = (set, dict, deque, weakref.WeakValueDictionary)
+    collections = (each for each in gc.get_referents(loop) if type(each) in forms)
+    return sum(len(each) for each in collections if type(each) is not dict or lanes.LANE not in each)
 
 
 def handles_signals() -> bool:
