@@ -81,8 +81,10 @@ class Recording:
         return describe_slowness(Slowness(self.model, tasks))
 
     def __str__(self) -> str:
-        from aiowhy.terminal.report import print_report
+        from aiowhy.terminal.report import print_report, why_empty
 
+        if not len(self.model.steps):
+            return f"Nothing was recorded: {why_empty(self.model)}."
         return _captured(print_report, self.model)
 
     def _repr_html_(self) -> str:
@@ -90,6 +92,13 @@ class Recording:
         from aiowhy.page import notebook_html
 
         return notebook_html(self.model)
+
+    def __repr__(self) -> str:
+        from aiowhy.analysis.summary import headline
+
+        return (
+            "<Recording, not ended yet>" if self._data is None else f"<Recording of {headline(self.model)}>"
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a trace that the commands can read."""
@@ -110,11 +119,15 @@ class LiveRecording(Recording):
     def __init__(self, path: Path | None) -> None:
         super().__init__()
         self._path = path
+        self._entered = False
 
     def __enter__(self) -> Self:
         from aiowhy_probe import recorder
         from aiowhy_probe.writer import Writer
 
+        if self._entered:
+            raise AiowhyError("a recording can be entered only once: call aiowhy.record() again")
+        self._entered = True
         if self._path is not None:
             # A path that cannot be written is refused before the work, not after it.
             write_trace(self._path, file_header(DEFAULT_KEEP))
@@ -136,7 +149,7 @@ class LiveRecording(Recording):
 
 
 def record(path: str | os.PathLike[str] | None = None) -> LiveRecording:
-    """Record a `with` block, outside a loop or inside a running one. With `path`, also save the trace there."""
+    """Record a `with` block, outside a loop or inside a running one. `path` also saves the trace."""
     return LiveRecording(None if path is None else Path(path).absolute())
 
 

@@ -61,12 +61,15 @@ class Explainer:
         opening = f"{model.actor(step)} {self._left_off(step)}, in step {model.causes.id[step]}."
         following = int(model.steps.next[step])
         if following == NONE:
-            return self.chain(step, f"{opening} It never went on.")
+            return [f"{opening} It never went on.", *self._further_back(step)]
         went_on = f"It went on in step {model.causes.id[following]}, because {self.story.because(following)}."
-        return self.chain(step, f"{opening} {went_on}")
+        return [f"{opening} {went_on}", *self._further_back(following)]
 
     def chain(self, step: int, opening: str) -> list[str]:
-        """The step's own cause, and then the causes behind that, a line each."""
+        """The step's own cause, and then the causes behind that."""
+        return [" ".join([opening, *self.step(step)]), *self._further_back(step)]
+
+    def _further_back(self, step: int) -> list[str]:
         model = self.model
         earlier = []
         cause = int(model.causes.step[step])
@@ -78,8 +81,7 @@ class Explainer:
             cause = int(model.causes.step[cause])
         if cause != NONE:
             earlier.append(f'  For what came before: aiowhy why "step {model.causes.id[cause]}"')
-        paragraphs = [" ".join([opening, *self.step(step)])]
-        return [*paragraphs, "\n".join(["Further back:", *earlier])] if earlier else paragraphs
+        return ["\n".join(["Further back:", *earlier])] if earlier else []
 
     def step(self, step: int) -> list[str]:
         """Why this step ran when it did."""
@@ -172,7 +174,8 @@ class Explainer:
         model, tasks = self.model, self.model.tasks
         row = int(tasks.cancel[task])
         if row == NONE:
-            return f"It ended cancelled, though nothing cancelled the task itself: {phrases.because(model, last)}."
+            because = phrases.because(model, last)
+            return f"It ended cancelled, though nothing cancelled the task itself. It last ran because {because}."
         # It may have taken several more steps to clean up.
         delivered = int(model.table("cancels").delivered[row])
         previous = int(model.steps.previous[delivered]) if delivered != NONE else NONE

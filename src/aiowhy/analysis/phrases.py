@@ -117,7 +117,9 @@ def because(model: Model, step: int) -> str:
             return cancellation(model, row)
         case Cause.CANCELLED:
             return f"{_agent(model, step)} cancelled what it awaited"
-    return "its cause lies before the record, and is unknown"
+    if model.causes.id.item(step) == 1:
+        return "the recording began during this step, or after its cause"
+    return "its cause is unknown: the record does not hold it"
 
 
 def _deed(model: Model, step: int) -> str:

@@ -29,6 +29,8 @@ def command(
     """Tell the story of a run, step by step."""
     from aiowhy.analysis.selection import select
 
+    if since is not None and until is not None and since > until:
+        raise click.UsageError("--since is later than --until")
     model = open_model(trace)
     steps, tasks = select(model, names, since, until, internals)
     if as_json:

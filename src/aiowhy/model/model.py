@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aiowhy.model.assembly import Assembly
+from aiowhy.model.assembly import PROTOCOL_CALLBACK, Assembly
 from aiowhy.model.cancels import describe_cancels
 from aiowhy.model.causes import Causes
 from aiowhy.model.output import Output
@@ -64,7 +64,7 @@ class Model:
         if task != NONE:
             return self.tasks.label(task)
         callback = self.sites[self.steps.callback[step]]
-        if self.causes.relay[step] and self.causes.shown[step]:
+        if callback == PROTOCOL_CALLBACK or (self.causes.relay[step] and self.causes.shown[step]):
             callback = self.sites[self._users_site_in(int(step)) or self.steps.callback[step]]
         return callback_name(callback)
 

@@ -1,0 +1,167 @@
+"""`aiowhy.record()` and `aiowhy.load()`."""
+
+import asyncio
+import threading
+
+import pytest
+
+import aiowhy
+from support import EXAMPLES
+
+
+async def brew():
+    print("brewing")
+    await asyncio.sleep(0.001)
+    print("brewed")
+
+
+async def order():
+    await asyncio.create_task(brew())
+
+
+@pytest.fixture(params=["asyncio", "uvloop"])
+def run(request):
+    return pytest.importorskip(request.param).run
+
+
+def test_outside_a_loop(run):
+    with aiowhy.record() as recording:
+        run(order())
+    assert recording.complete
+    assert [task["coroutine"] for task in recording.tasks] == ["order", "brew"]
+    assert [step["output"] for step in recording.steps] == [[], ["brewing"], ["brewed"], []]
+    assert "its 1 ms timer fired" in recording.why("brewed")
+    assert "> brewing" in str(recording)
+    assert repr(recording).startswith("<Recording of 2 tasks and 4 steps in ")
+
+
+def test_inside_a_running_loop(run):
+    async def sleeper(event):
+        await event.wait()
+        print("woken")
+
+    async def main():
+        event = asyncio.Event()
+        older = asyncio.create_task(sleeper(event))
+        await asyncio.sleep(0)
+        print("too early")
+        with aiowhy.record() as recording:
+            print("inside")
+            event.set()
+            await older
+            await order()
+            print("last")
+        print("too late")
+        return recording
+
+    recording = run(main())
+    assert recording.complete
+    assert [line for step in recording.steps for line in step["output"]] == [
+        "inside",
+        "woken",
+        "brewing",
+        "brewed",
+        "last",
+    ]
+    assert {task["label"]: (task["predates_record"], task["end"]) for task in recording.tasks} == {
+        "main": (True, "pending"),
+        "sleeper": (True, "returned"),
+        "brew": (False, "returned"),
+    }
+    assert [step["cause"] for step in recording.steps[:2]] == [
+        {"kind": "unknown", "step": None},
+        {"kind": "event", "step": 1},
+    ]
+    assert "the recording began" in str(recording)
+
+
+def test_a_block_that_raises_is_still_recorded():
+    with pytest.raises(ZeroDivisionError), aiowhy.record() as recording:
+        asyncio.run(order())
+        raise ZeroDivisionError
+    assert len(recording.steps) == 4
+
+
+def test_blocks_in_turn_and_nested():
+    with aiowhy.record() as outer:
+        asyncio.run(brew())
+        with aiowhy.record() as inner:
+            asyncio.run(order())
+        asyncio.run(brew())
+    with aiowhy.record() as later:
+        asyncio.run(brew())
+    assert [len(each.tasks) for each in (outer, inner, later)] == [4, 2, 1]
+
+
+def test_a_loop_that_already_runs_in_another_thread(run):
+    started, loops = threading.Event(), []
+
+    async def serve():
+        loops.append((asyncio.get_running_loop(), stop := asyncio.Event()))
+        started.set()
+        await stop.wait()
+
+    thread = threading.Thread(target=lambda: run(serve()))
+    thread.start()
+    started.wait()
+    ((loop, stop),) = loops
+    try:
+        with aiowhy.record() as recording:
+            asyncio.run_coroutine_threadsafe(order(), loop).result()
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()
+    brewed = next(step for step in recording.steps if step["output"] == ["brewed"])
+    assert brewed["cause"]["kind"] == "timer"
+
+
+def test_misuse_is_refused():
+    recorder = aiowhy.record()
+    with recorder as recording, pytest.raises(aiowhy.AiowhyError, match="once its `with` block has ended"):
+        recording.why("anything")
+    with pytest.raises(aiowhy.AiowhyError, match="only once"), recorder:
+        pass
+    assert str(recording) == "Nothing was recorded: no asyncio event loop ran."
+
+
+def test_saved_traces_are_the_commands_traces(project):
+    with aiowhy.record(project.folder / "a.aiowhy") as recording:
+        asyncio.run(order())
+    recording.save(project.folder / "b.aiowhy")
+    assert project.json("show", "a.aiowhy") == aiowhy.load(project.folder / "b.aiowhy").to_json()
+    assert project.json("show", "b.aiowhy") == recording.to_json()
+
+
+def test_load_defaults_to_the_latest_trace(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    with pytest.raises(aiowhy.AiowhyError, match="no trace has been recorded"):
+        aiowhy.load()
+    project.record(EXAMPLES / "grandchild.py")
+    assert aiowhy.load().tasks[-1]["start"] == "never"
+    with aiowhy.record("mine.aiowhy"):
+        asyncio.run(order())
+    assert aiowhy.load("mine.aiowhy").tasks[-1]["coroutine"] == "brew"
+
+
+def test_other_files_are_neither_read_nor_overwritten(project):
+    notes = project.write("precious", "notes.txt")
+    with pytest.raises(aiowhy.AiowhyError, match="not an aiowhy trace"):
+        aiowhy.load(notes)
+    with pytest.raises(aiowhy.AiowhyError, match="will not overwrite"), aiowhy.record(notes):
+        pytest.fail("the block ran")
+    assert notes.read_text() == "precious"
+
+
+def test_record_under_aiowhy_run(tell):
+    told = tell("""
+        import aiowhy
+        async def main():
+            await asyncio.sleep(0)
+            with aiowhy.record() as recording:
+                await asyncio.create_task(asyncio.sleep(0))
+            print(len(recording.tasks))
+        asyncio.run(main())
+    """)
+    assert told.result.stdout == "2\n"
+    assert told.recording.complete
+    assert len(told.steps) == 5
