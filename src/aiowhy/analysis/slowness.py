@@ -41,9 +41,9 @@ class Group:
 class Slowness:
     """With `names`, of those tasks only."""
 
-    def __init__(self, model: Model, names: tuple[str, ...] = (), since: float = 0.0) -> None:
+    def __init__(self, model: Model, names: tuple[str, ...] = ()) -> None:
         self.model = model
-        self.split = TimeSplit(model, since)
+        self.split = TimeSplit(model)
         self._blame = Blame(model)
         self._named = bool(names)
         self.tasks: Indexes = select(model, names)[1] if names else np.flatnonzero(~model.tasks.internal)
@@ -76,7 +76,7 @@ class Slowness:
             name=name,
             is_users=self.model.sites[self.model.tasks.function[tasks[0]]].is_user,
             tasks=tasks,
-            spreads={measure: _spread(getattr(self.split, measure)[tasks]) for measure in MEASURES},
+            spreads={measure: spread_of(getattr(self.split, measure)[tasks]) for measure in MEASURES},
             waiting_on={
                 Wait(wait): float(waiting_on[wait])
                 for wait in np.argsort(-waiting_on)
@@ -112,8 +112,8 @@ class Slowness:
         return ended
 
 
-def _spread(seconds: Times) -> Spread:
-    """Percentiles by nearest rank, so each is the time of a real task."""
+def spread_of(seconds: Times) -> Spread:
+    """Percentiles by nearest rank, so that each is one of these times."""
     ranks = [(len(seconds) * percent + 99) // 100 - 1 for percent in (50, 99, 100)]
     p50, p99, most = np.sort(seconds)[ranks].tolist()
     return Spread(p50, p99, most, float(seconds.sum()))

@@ -1,5 +1,6 @@
 """Each task's life, split into running, delayed and waiting."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -67,8 +68,10 @@ class TimeSplit:
     from when the loop got round to that timer.
     """
 
-    def __init__(self, model: Model, since: float = 0.0) -> None:
+    def __init__(self, model: Model, since: float = 0.0, until: Sequence[float] = ()) -> None:
+        """`until` says for each process how far its record holds, if that is beyond its last entry."""
         self._model, self._since = model, since
+        self._until = until or [process.last_time for process in model.processes]
 
     @cached_property
     def ready(self) -> Times:
@@ -178,7 +181,7 @@ class TimeSplit:
     def loop_ends(self) -> Times:
         """When each loop last stopped, or else when its process's record ends."""
         model, changes = self._model, self._model.table("loops")
-        ends = np.array([model.processes[loop.process].last_time for loop in model.loops], np.float64)
+        ends = np.array([self._until[loop.process] for loop in model.loops], np.float64)
         rows = np.flatnonzero((changes.action != format.LOOP_CLOSED) & (changes.loop != NONE))
         running = changes.action[rows] == format.LOOP_STARTED
         ends[changes.loop[rows]] = np.where(running, ends[changes.loop[rows]], changes.time[rows])

@@ -14,6 +14,7 @@ from aiowhy.analysis.slowness import MEASURES, Group, Slowness
 from aiowhy.analysis.time_split import Wait
 from aiowhy.model import Model
 from aiowhy.terminal.console import plain
+from aiowhy.terminal.report import why_empty
 
 _DEEPEST_SHOWN = 8
 # A line is worth showing for this share of the worst line's delay, or for one step of this many seconds.
@@ -24,6 +25,9 @@ _NOTABLE_DELAY = 0.001
 
 def print_slowness(console: Console, slowness: Slowness, most: int) -> None:
     model = slowness.model
+    if not len(slowness.tasks):
+        console.print(plain("No task ran." if len(model.steps) else f"No task ran: {why_empty(model)}."))
+        return
     console.print(plain("Where the slow tasks' time went", "bold"))
     for link in slowness.chains(most).values():
         for depth, line in _chain_lines(model, link):
