@@ -27,7 +27,7 @@ import aiowhy
 with aiowhy.record() as recording, asyncio.Runner(loop_factory=loop_factory) as runner:
     runner.run(main())
 fields = ("name", "coroutine", "parent", "start", "end")
-tasks = [[*map(task.get, fields), task["created"]["line"] if task["parent"] else 0] for task in recording.tasks]
+tasks = [[*map(task.get, fields), task["parent"] and task["created"]["line"]] for task in recording.tasks]
 steps = [[step["task"], step["cause"]["kind"], step["cause"]["step"]] for step in recording.steps]
 print(json.dumps([recording.complete, tasks, steps]))
 """

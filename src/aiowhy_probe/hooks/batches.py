@@ -10,13 +10,15 @@ from typing import Any
 from aiowhy_probe import clock, journal, sites
 from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
 from aiowhy_probe.hooks import patching, steps, watches
-from aiowhy_probe.hooks.pauses import outcome, plain_wait
+from aiowhy_probe.hooks.pauses import pause_of, plain_wait
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle
 from aiowhy_probe.hooks.steps import close_step, done_source, settles
 from aiowhy_probe.hooks.task_types import TASK_TYPES
+from aiowhy_probe.hooks.watches import finish
 from aiowhy_probe.lanes import Lane, next_step
-from aiowhy_probe.sites import callable_site
+from aiowhy_probe.sites import known_code
 
+_PYTHON_STEP, _PYTHON_WAKEUP = TASK_TYPES[1]._Task__step, TASK_TYPES[1]._Task__wakeup
 _watch_of = watches.by_id.get
 _add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pack
 
@@ -64,10 +66,12 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                             site = own.known[paused.cr_frame.f_lasti] or own[paused.cr_frame.f_lasti]
                             if task._fut_waiter is None:
                                 state = YIELD
-                        else:
-                            site, state = outcome(task, watch, step)
+                        elif task.done():
+                            site, state = 0, finish(task, watch, step)
                             # Letting go of a finished task can free much, which is no part of the next step.
                             handle = task = paused = None
+                        else:
+                            site, state = pause_of(paused, task._fut_waiter, step)
                         watch.last_step = row = _pack_step(
                             step, lane.actor, lane.cause, since, start, start := now(),
                             site, state, loop, lane.source,
@@ -78,24 +82,23 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                     continue
 
             task = paused = None
-            try:
-                actor = 0
+            actor = 0
+            function = handle._callback
+            if type(function) is MethodType:
+                function = function.__func__
+            if type(function) is FunctionType and (own := known_code(id(function.__code__))):
                 if type(handle) is Handle:
-                    form = type(handle._callback)
-                    if form is FunctionType or (
-                        form is MethodType and not issubclass(type(handle._callback.__self__), TASK_TYPES)
-                    ):
+                    if function is not _PYTHON_STEP and function is not _PYTHON_WAKEUP:
                         lane.cause, lane.since = handle.cause, since
                         lane.source = done_source(handle._args) if handle._args else QUEUED
-                        actor = -callable_site(handle._callback)
+                        actor = -own.entry
                 elif polled and id(handle) in polled:
                     lane.cause, lane.since, lane.source = 0, begun, IO
-                    actor = -callable_site(handle._callback)
-                elif type(handle) is TimerHandle:
+                    actor = -own.entry
+                elif type(handle) is TimerHandle and own.entry:
                     lane.cause, lane.since, lane.source = handle.cause, handle.since, TIMER
-                    actor, handle.cause = -callable_site(handle._callback), 0
-            except Exception as error:
-                patching.fault(error)
+                    actor, handle.cause = -own.entry, 0
+            function = None
             if actor:
                 lane.actor = actor
                 lane.start = start
@@ -107,6 +110,8 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                     step, actor, lane.cause, lane.since, start, start := now(), 0, NO_TASK, loop, lane.source
                 ))  # fmt: skip
             else:
+                if polled and id(handle) in polled:
+                    lane.delivered[id(handle)] = IO, begun
                 handle._run()
                 handle = None
                 start = now()

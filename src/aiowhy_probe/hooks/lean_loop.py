@@ -20,8 +20,11 @@ from aiowhy_probe.hooks.batches import run_batch
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle
 from aiowhy_probe.hooks.steps import StepMethod, run_step
 from aiowhy_probe.hooks.task_types import TASK_TYPES
+from aiowhy_probe.hooks.watches import watch_task
+from aiowhy_probe.sites import user_and_entry_sites
 
 _Task = TASK_TYPES[0]
+_MODULE_CREATE_TASK = tasks.create_task.__code__
 _StockHandle = asyncio.Handle
 _PLAIN_TASK_ARGUMENTS = frozenset({"name", "context"})
 _LONGEST_POLL = base_events.MAXIMUM_SELECT_TIMEOUT  # type: ignore[attr-defined]
@@ -106,11 +109,13 @@ def _run_once(stock: Any) -> Any:
                 or lane.step
                 or steps.after_step
                 or _StockHandle._run is not run_step
-                # Clearing out cancelled timers is left to asyncio.
-                or (timers and timers[0]._cancelled)
+                # Rebuilding a heap of mostly cancelled timers is left to asyncio.
                 or (timers and self._timer_cancelled_count * 2 > len(timers) > _FEW_TIMERS)
             ):
                 return stock(self)  # type: ignore[no-any-return]
+            while timers and timers[0]._cancelled:
+                heappop(timers)._scheduled = False
+                self._timer_cancelled_count -= 1
             patience = 0 if ready or self._stopping else None
             if patience is None and timers:
                 patience = max(0, min(timers[0]._when - self.time(), _LONGEST_POLL))
@@ -146,7 +151,7 @@ def _queue_readers(loop: Any, events: Any) -> set[int]:
 def _create_task(stock: Any) -> Any:
     hooked_initialize = _Task.__init__
     initialize = hooked_initialize.__wrapped__
-    way_in = sites.callable_site(stock)
+    way_in, usual_way_in = sites.callable_site(stock), sites.sites_of(_MODULE_CREATE_TASK).entry
     new_task = _Task.__new__
 
     def create_task(self: Any, coro: Any, **arguments: Any) -> Any:
@@ -169,8 +174,12 @@ def _create_task(stock: Any) -> Any:
             else:
                 initialize(task, coro, loop=self)
             try:
-                site, via = sites.user_and_entry_sites(_getframe(1), way_in)
-                watch = watches.watch_task(task, coro, lane.id, lane.step, clock.now(), site, via)
+                caller: Any = _getframe(1)
+                if caller.f_code is _MODULE_CREATE_TASK:
+                    site, via = user_and_entry_sites(caller.f_back, usual_way_in)
+                else:
+                    site, via = user_and_entry_sites(caller, way_in)
+                watch = watch_task(task, coro, lane.id, lane.step, clock.now(), site, via)
                 if arguments and arguments.get("name") is not None:
                     watches.note_name(task, watch)
             except Exception as error:

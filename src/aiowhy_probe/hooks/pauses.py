@@ -80,6 +80,11 @@ def outcome(task: Any, watch: watches.Watch, step: int) -> tuple[int, int]:
     ):
         offset = link.cr_frame.f_lasti
         return own.known[offset] or own[offset], YIELD if waiter is None else wait
+    return pause_of(link, waiter, step)
+
+
+def pause_of(link: Any, waiter: Any, step: int) -> tuple[int, int]:
+    """The same for any paused coroutine. `waiter` is the future that its task awaits, if any."""
     chain: list[Any] = []
     while type(link) is CoroutineType:
         chain.append(link)

@@ -28,7 +28,8 @@ from aiowhy_probe.sites import callable_site
 
 StepMethod: Any = {form.__name__: form for form in object.__subclasses__()}.get("TaskStepMethWrapper")
 _STEP_NAMES = frozenset({"task_wakeup", "__step", "__wakeup"})
-_Future, _Task = asyncio.Future, asyncio.Task
+_Task = TASK_TYPES[0]
+_FUTURE_TYPES = (_Task.__base__, TASK_TYPES[1].__base__)
 _add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pack
 
 stock_run: Callable[[Any], None]
@@ -224,10 +225,12 @@ def _waking_source(task: Any, future: Any) -> int:
 
 def done_source(args: tuple[Any, ...]) -> int:
     """The source of a plain callback that was queued with these arguments."""
-    form = type(args[0])
-    if len(args) > 1 or not (form is _Task or issubclass(form, _Future)) or not args[0].done():
+    if type(args[0]) is _Task:
+        return TASK_DONE if len(args) == 1 and args[0].done() else QUEUED
+    # The future may be of the program's own class, and none of its code may run.
+    if len(args) > 1 or not issubclass(type(args[0]), _FUTURE_TYPES) or args[0]._state == "PENDING":
         return QUEUED
-    return TASK_DONE if form is _Task or issubclass(form, TASK_TYPES) else FUTURE_DONE
+    return TASK_DONE if issubclass(type(args[0]), TASK_TYPES) else FUTURE_DONE
 
 
 def _is_unstarted(coroutine: Any) -> bool:
