@@ -12,7 +12,7 @@ STOPPED_STATUS = 125
 
 _SENDS = frozenset({"socket.connect", "socket.sendto", "socket.sendmsg"})
 _LOOKUPS = frozenset({"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"})
-_EVENTS = _SENDS | _LOOKUPS | {"socket.getnameinfo", "subprocess.Popen"}
+_EVENTS = _SENDS | _LOOKUPS | {"socket.getnameinfo", "subprocess.Popen", "os.system"}
 # Other programs are out of the guard's sight. For these, the command line tells where they would go.
 _CLIENTS = frozenset({"curl", "wget", "git", "ssh", "scp", "sftp", "rsync", "http", "https", "ping"})
 
@@ -28,7 +28,7 @@ def guard(on_outside: Callable[[str], None] | None) -> None:
     if not _listening and on_outside is not None:
         _listening = True
         sys.addaudithook(_audit)
-        after_import.call("uvloop", _cover_uvloop)
+        after_import.call("uvloop", cover_uvloop)
 
 
 def guard_process(report_to: str) -> None:
@@ -58,11 +58,11 @@ def _audit(event: str, args: tuple[Any, ...]) -> None:
     elif event == "socket.getnameinfo":
         _check_address(args[0])
     else:
-        for host in _hosts_in_command(args[1]):
+        for host in _hosts_in_command(args[0] if event == "os.system" else args[1]):
             _check(host)
 
 
-def _cover_uvloop(uvloop: Any) -> None:
+def cover_uvloop(uvloop: Any) -> None:
     """uvloop connects and looks names up in C, where no audit event is raised."""
 
     def cover(name: str, position: int, keyword: str, check: Callable[[Any], None]) -> None:
@@ -75,6 +75,7 @@ def _cover_uvloop(uvloop: Any) -> None:
         setattr(uvloop.Loop, name, covered)
 
     cover("create_connection", 2, "host", _check)
+    cover("sock_connect", 2, "address", _check_address)
     cover("getaddrinfo", 1, "host", _check)
     cover("getnameinfo", 1, "sockaddr", _check_address)
     cover("create_datagram_endpoint", 3, "remote_addr", _check_address)

@@ -16,7 +16,7 @@ from aiowhy_probe.timing.plan import VIRTUAL, Outcome, Plan
 from aiowhy_probe.timing.quick_loop import QuickRunner
 
 
-class _FunctionRunner(InProcessRunner):
+class FunctionRunner(InProcessRunner):
     def __init__(self, function: Callable[[], Any], network_way_out: str | None) -> None:
         super().__init__(lambda: asyncio.run(self._call()), network_way_out)
         self._function = function
@@ -66,7 +66,7 @@ def explore(
     token = tokens.decode(replay) if replay is not None else None
 
     def work() -> Report:
-        with _FunctionRunner(function, None if allow_network else "allow_network=True lifts that") as runner:
+        with FunctionRunner(function, None if allow_network else "allow_network=True lifts that") as runner:
             return replay_in(runner, token, settings) if token else search(runner, settings)
 
     if asyncio._get_running_loop() is None:

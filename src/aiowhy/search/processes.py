@@ -134,17 +134,21 @@ def _kill(processes: list[psutil.Process]) -> None:
 
 @contextlib.contextmanager
 def leaving_no_process() -> Iterator[None]:
-    """For a command that owns its process: also on SIGTERM, and also for children that left their session."""
+    """For a command that owns its process: also on a signal, and also for children that left their session."""
     _adopt_orphans()
     older = set(psutil.Process().children(recursive=True))
-    handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    ending = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in ending:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         yield
     finally:
         left = [child for child in psutil.Process().children(recursive=True) if child not in older]
         _kill(left)
         psutil.wait_procs(left, timeout=GRACE)
-        signal.signal(signal.SIGTERM, handler)
+        for number in ending:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _adopt_orphans() -> None:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from aiowhy.search import processes
 from aiowhy.search.processes import GRACE, Desk
 from aiowhy.search.runner import Runner
-from aiowhy_probe.timing.plan import VIRTUAL, Outcome, Plan
+from aiowhy_probe.timing.plan import PASSED, VIRTUAL, Outcome, Plan
 
 if TYPE_CHECKING:
     from aiowhy.model import Model
@@ -55,12 +55,9 @@ class ForkServer:
             return {}
         return reply if isinstance(reply, dict) else {}
 
-    def interrupt(self) -> None:
-        processes.end(self._process)
-
     def close(self) -> None:
         with self._process:
-            self.interrupt()
+            processes.end(self._process)
 
 
 class ScriptRunner(Runner):
@@ -77,9 +74,11 @@ class ScriptRunner(Runner):
         self._libraries: list[str] | None = None
         self._pool = ThreadPoolExecutor(jobs)
         self._recordings = 0
+        self._has_run = False
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
+        self._forks = False
         for server in list(self._servers.values()):
             server.close()
 
@@ -87,7 +86,12 @@ class ScriptRunner(Runner):
         desk = self._idle.get()
         try:
             server = self._server_of(desk) if plan.clock == VIRTUAL else None
-            return self._fork(server, desk, plan) if server else desk.run(plan)
+            outcome = server and self._fork(server, desk, plan)
+            if outcome and not (outcome.polls or self._has_run or outcome.ending != PASSED):
+                # The command may be a launcher, whose child runs the loop.
+                self._forks, outcome = False, None
+            self._has_run = True
+            return outcome or desk.run(plan)
         finally:
             self._idle.put(desk)
 
@@ -118,7 +122,7 @@ class ScriptRunner(Runner):
                 self._drop(desk)
             elif self._libraries:
                 self._preload(desk)
-        return self._servers.get(desk)
+        return self._servers.get(desk) if self._forks else None
 
     def _preload(self, desk: Desk) -> None:
         if self._servers[desk].ask({"preload": self._libraries}, _START_LIMIT) != {"refused": False}:

@@ -40,20 +40,18 @@ class Trial:
     def undisturbed(self, problem: Problem) -> Failure | None:
         """The failure of the first run, or None if the program passes on the real clock."""
         plan, first = self._usual, self._first
-        is_real = plan.clock == REAL or (first.ending == ENDLESS and first.duration < self._settings.timeout)
-        if not is_real:
-            real = self._on_real_clock(plan, first)
-            is_real = real.clock == REAL
-            if problem.kind != ENDLESS and bad_ending(self._runner.run_faithfully(real)) is None:
-                return None
-            is_real = is_real and problem.kind != ENDLESS
+        real = self._on_real_clock(plan, first)
+        if problem.kind == ENDLESS:
+            real = replace(plan, clock=REAL)
+        if plan.clock != REAL and bad_ending(self._runner.run_faithfully(real)) is None:
+            return None
         # A run that never ends would leave a recording without end.
         failing = None if problem.kind == ENDLESS else self._runner.record(plan)[1]
         return Failure(
             token=tokens.encode(plan, problem.digest, problem.kind == ENDLESS),
             problem=problem,
             explanation=explaining.UNDISTURBED,
-            confirmed=is_real,
+            confirmed=real.clock == REAL,
             failing=failing,
         )
 
@@ -112,9 +110,13 @@ class Trial:
             _SLOW_SHRINKING_RUNS if is_slow else _SHRINKING_RUNS,
         )
         delays = shrinker.fewest(plan.delays)
+        if is_slow and problem.kind == ENDLESS:
+            return replace(plan, delays=delays)
+        delays = shrinker.with_margins(delays)
         if len(delays) == 1 and not is_slow:
-            delays = shrinker.plainest(delays, explaining.plainer_places(self._first, plan, *delays))
-        return replace(plan, delays=shrinker.with_margins(delays))
+            moved = shrinker.plainest(delays, explaining.plainer_places(self._first, plan, *delays))
+            delays = shrinker.with_margins(moved) if moved != delays else delays
+        return replace(plan, delays=delays)
 
     def _recorded(self, plan: Plan, like: Problem) -> "tuple[Problem | None, Outcome, Model]":
         outcome, model = self._runner.record(plan)

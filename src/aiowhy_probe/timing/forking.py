@@ -14,8 +14,8 @@ from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from typing import Any, NoReturn
 
-import aiowhy_probe
 from aiowhy_probe.sites import USER, owners
+from aiowhy_probe.timing import claim
 from aiowhy_probe.timing.plan import Plan
 from aiowhy_probe.timing.process import Process, exit_now
 
@@ -26,7 +26,7 @@ def serve(event: str, target: str) -> NoReturn:
     os.dup2(quiet, 0)
     os.dup2(quiet, 1)
     os.close(quiet)
-    os.environ.pop(aiowhy_probe.TIMING, None)
+    claim()
 
     def reply(**fields: object) -> None:
         os.write(replies, json.dumps(fields).encode() + b"\n")

@@ -71,6 +71,8 @@ class Keeper:
         self.closed = False
         # The thread that was woken last. No loop runs until it is parked again.
         self.turn = 0
+        # Whether the one who was woken last was alone in waiting, with every other thread parked.
+        self.is_calm = False
         # The time when a waiter was last woken. Unlike the clock, it does not move while threads race.
         self.epoch = clock.peek()
         self.waiters: dict[int, Waiter] = {}
@@ -191,6 +193,7 @@ class Keeper:
             clock.stand_still()
         else:
             clock.flow()
+        self.is_calm = activity is Activity.PARKED and len(waiting) == 1
         self._wake(thread, first, caller)
         return 0.0 if first is caller else _GLANCE
 

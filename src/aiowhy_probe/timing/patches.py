@@ -1,8 +1,9 @@
 """Replacements that can be taken back, apart from the recorder's."""
 
+import gc
 import sys
 from collections.abc import Callable, Mapping
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any
 
 from aiowhy_probe.hooks.patching import patch, unseen
@@ -20,6 +21,19 @@ class Patches:
 
     def replace(self, owner: Any, name: str, hook: Callable[..., Any]) -> None:
         self.set(owner, name, unseen(update_wrapper(hook, getattr(owner, name))))
+
+    def set_on_builtin(self, owner: type, values: Mapping[str, Any]) -> None:
+        """From Python 3.13 such a type keeps its attributes where `setattr` does not reach."""
+        import ctypes
+
+        (attributes,) = gc.get_referents(vars(owner))
+
+        def assign(assigned: Mapping[str, Any]) -> None:
+            attributes.update(assigned)
+            ctypes.PYFUNCTYPE(None, ctypes.py_object)(("PyType_Modified", ctypes.pythonapi))(owner)
+
+        self._undo.append(partial(assign, {name: attributes[name] for name in values}))
+        assign(values)
 
     def rebind(self, replacements: Mapping[Any, Any]) -> None:
         """Reach the modules that took these functions with `from ... import`."""

@@ -38,7 +38,8 @@ class Plan:
     clock: str = VIRTUAL
     # Seeds `random`. None leaves it alone.
     seed: int | None = None
-    # Decides the order of sets of tasks and futures: 0 follows creation, None leaves it to their addresses.
+    # Decides the order of sets of tasks and futures: 0 follows creation, 1 reverses it, any other
+    # number shuffles it, and None leaves it to their addresses.
     set_order: int | None = 0
     # Whether any of the delays is at an `asyncio.sleep`.
     lengthens_sleeps: bool = False

@@ -66,6 +66,8 @@ class Poller(Waiter):
             due = wake_time(now, timeout)
         else:
             due = now + timeout
+        if due > now:
+            run.idle_at = run.polls
         if late := run.before_poll():
             run.stall(late)
         while True:
@@ -86,6 +88,8 @@ class Poller(Waiter):
             return self._poll_now(0)
         self.deadline, self.woken = deadline, False
         run.keeper.wait(self)
+        if run.is_virtual and len(run.thread_strands) > 1:
+            run.forget_idle_threads()
         return self._poll_now(0)
 
     def _poll_now(self, timeout: float | None) -> Events:

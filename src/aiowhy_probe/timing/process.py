@@ -1,15 +1,15 @@
-"""A run that is a whole process: it begins when asyncio is imported, and reports as the process ends."""
+"""A run that is a whole process: it begins before the program's first line, and reports as the process ends."""
 
 import atexit
 import gc
 import json
 import os
+import random
 import sys
 from contextlib import suppress
 from typing import NoReturn
 
-import aiowhy_probe
-from aiowhy_probe.timing import loop_hooks, plan, threads
+from aiowhy_probe.timing import claim, loop_hooks, plan, threads
 from aiowhy_probe.timing.control import Control
 from aiowhy_probe.timing.plan import Plan
 from aiowhy_probe.timing.run import Run
@@ -17,9 +17,21 @@ from aiowhy_probe.timing.run import Run
 _stock_exit = os._exit
 
 
+class _Padding:
+    pass
+
+
+def _padding(seed: int) -> list[object]:
+    """Objects of every small size, with gaps between them."""
+    draw = random.Random(seed)
+    made = [(object(), _Padding(), bytes(draw.randrange(480))) for _ in range(3000)]
+    draw.shuffle(made)
+    return list(made[:1500])
+
+
 class Process:
     def __init__(self, like: Plan) -> None:
-        self._control = Control(end=self._end, on_loop=self._claim)
+        self._control = Control(end=self._end, on_loop=claim)
         self._control.install(like, owns_process=True)
         self._run: Run | None = None
         self._report_to: str | None = None
@@ -27,6 +39,8 @@ class Process:
 
     def begin(self, told: Plan, report_to: str | None) -> Run:
         self._report_to = report_to
+        # Where objects lie decides the order of their sets, and that would repeat from run to run.
+        self._padding = _padding(told.set_order) if told.set_order else None
         self._run = self._control.begin(told)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._let_go)
@@ -59,10 +73,6 @@ class Process:
     def _leave(self, status: int) -> NoReturn:
         self.report()
         _stock_exit(status)
-
-    def _claim(self) -> None:
-        """The plan is for this process. Its children run on the real clock."""
-        os.environ.pop(aiowhy_probe.TIMING, None)
 
     def _let_go(self) -> None:
         """In a child that the program forks."""

@@ -19,7 +19,7 @@ from weakref import WeakSet
 from aiowhy_probe.hooks.patching import TESTED_PYTHON
 from aiowhy_probe.timing import loop_hooks, set_order
 from aiowhy_probe.timing.poller import wake_time
-from aiowhy_probe.timing.run import KEY_STRIDE, Run
+from aiowhy_probe.timing.run import BUSY_POLLS, KEY_STRIDE, Run
 from aiowhy_probe.timing.strands import KEY_MASK, STRAND
 from aiowhy_probe.timing.virtual_clock import READING_COST, STEP_COST
 
@@ -188,9 +188,12 @@ class QuickLoop(_StockLoop):  # type: ignore[misc]
             if due:
                 now = clock.base = clock.base + READING_COST
                 due = wake_time(now, min(due - now, _LONGEST_POLL)) if due > now else 0.0
+            if due:
+                run.idle_at = run.polls
             key = (run.last_key * KEY_STRIDE + 1) & KEY_MASK
-            if key in delays or run.polls >= poll_limit:
-                clock.base += run.before_poll()
+            if key in delays or run.polls >= poll_limit or run.polls - run.idle_at >= BUSY_POLLS:
+                late = run.before_poll()
+                clock.base += late
             else:
                 run.polls += 1
                 run.last_key = key

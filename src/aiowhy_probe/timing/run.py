@@ -14,11 +14,13 @@ from aiowhy_probe.timing.keeper import Keeper, Waiter
 from aiowhy_probe.timing.outside import Outside
 from aiowhy_probe.timing.plan import Outcome, Place, Plan, Site
 from aiowhy_probe.timing.poller import Poller
-from aiowhy_probe.timing.strands import KEY_MASK, STRAND, Strand
+from aiowhy_probe.timing.strands import BETWEEN_JOBS, KEY_MASK, STRAND, Strand
 from aiowhy_probe.timing.virtual_clock import VirtualClock
 
 # Real seconds for which a standstill must last to be called a deadlock.
 _STANDSTILL = {kinds.VIRTUAL: 0.02, kinds.FAST_FORWARD: 0.3, kinds.REAL: 0.3}
+BUSY_POLLS = 2048
+_BUSY_COST = 2**-28
 KEY_STRIDE = 48271
 _MOST_PLACES = 20_000
 _LONGEST_MESSAGE = 300
@@ -53,6 +55,8 @@ class Run:
         self.is_quick = False
         self.stepping: Strand | None = None
         self.order = self.last_key = self.polls = self.hashed = 0
+        # The count of polls when a loop last had to wait.
+        self.idle_at = 0
         self.last_site = Site("")
         self.signals: set[str] = set()
         self.failed: list[weakref.ref[Any]] = []
@@ -85,6 +89,12 @@ class Run:
         if not self.is_virtual:
             return bool(self.keeper.waiters)
         return len(self.thread_strands) > 1
+
+    def forget_idle_threads(self) -> None:
+        """Only a new job wakes a pool's idle worker, so until then nobody needs to look at it."""
+        idle = (self.root, BETWEEN_JOBS)
+        if self.keeper.is_calm and all(strand in idle for strand in list(self.thread_strands.values())):
+            self.thread_strands = {self.main_thread: self.root}
 
     def strand_here(self) -> Strand | None:
         """The strand of the running task or thread. A thread that is none of the run's has none."""
@@ -126,6 +136,9 @@ class Run:
         self.clock.readings = 0
         if self.polls > self.plan.poll_limit and self.clock.peek() - self.started > self.plan.time_limit:
             self.hang(kinds.ENDLESS)
+        if self.is_virtual and (busy := self.polls - self.idle_at) > BUSY_POLLS:
+            # A loop that never waits may be polling for a moment that tiny steps would take ages to reach.
+            self.clock.base += busy * _BUSY_COST
         # Counted on from the latest step, so that turns without a step have keys of their own.
         key = self.last_key = (self.last_key * KEY_STRIDE + 1) & KEY_MASK
         return self.delay_at(key, kinds.LOOP, Site._make, self.last_site)

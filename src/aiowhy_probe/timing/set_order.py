@@ -12,6 +12,7 @@ from aiowhy_probe.timing.patches import Patches
 from aiowhy_probe.timing.run import Surroundings
 
 HASH = "_aiowhy_hash"
+_LARGE = 1 << 40
 IS_NEW = "_aiowhy_is_new"
 
 
@@ -31,7 +32,9 @@ def install(patches: Patches, around: Surroundings, all_loops_are_new: bool) -> 
             if run is None or run.plan.set_order is None or not is_new:
                 return object.__hash__(self)
             known = run.hashed = run.hashed + 1
-            if run.plan.set_order:
+            if run.plan.set_order == 1:
+                known = _LARGE - known
+            elif run.plan.set_order:
                 known = hash((run.plan.set_order, known)) >> 16
             setattr(self, HASH, known)
         return known

@@ -35,3 +35,7 @@ class Strand:
 
     def branch(self, label: str) -> "Strand":
         return Strand(self.key(label))
+
+
+# Stands for a pool's worker between jobs, where nothing is delayed: which worker gets a job is an accident.
+BETWEEN_JOBS = Strand(-1)

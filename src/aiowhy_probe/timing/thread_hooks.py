@@ -18,12 +18,10 @@ from aiowhy_probe.timing.keeper import Waiter
 from aiowhy_probe.timing.patches import Patches
 from aiowhy_probe.timing.plan import Site
 from aiowhy_probe.timing.run import Run, Surroundings
-from aiowhy_probe.timing.strands import Strand
+from aiowhy_probe.timing.strands import BETWEEN_JOBS, Strand
 
 # How long a pool takes to begin a job.
 _HAND_OVER = 2**-13
-# Stands for a pool's worker between jobs, where nothing is delayed: which worker gets a job is an accident.
-_BETWEEN_JOBS = Strand(-1)
 
 
 def install(patches: Patches, around: Surroundings) -> None:
@@ -43,17 +41,22 @@ def _hook_start(patches: Patches, around: Surroundings) -> None:
             run.is_quick = False
             code = survey.code_of(getattr(self, "_target", None))
             label = code.co_qualname if code else type(self).__qualname__
-            starting[self] = (run, _BETWEEN_JOBS if label == "_worker" else parent.branch(label))
+            starting[self] = (run, BETWEEN_JOBS if label == "_worker" else parent.branch(label))
         try:
             stock_start(self)
         finally:
             starting.pop(self, None)
 
     def bootstrap(self: threading.Thread) -> None:
-        if self in starting:
-            run, strand = starting[self]
-            run.thread_strands[get_ident()] = strand
-        stock_bootstrap(self)
+        if self not in starting:
+            stock_bootstrap(self)
+            return
+        run, strand = starting[self]
+        run.thread_strands[get_ident()] = strand
+        try:
+            stock_bootstrap(self)
+        finally:
+            run.thread_strands[get_ident()] = BETWEEN_JOBS
 
     patches.replace(threading.Thread, "start", start)
     patches.replace(threading.Thread, "_bootstrap_inner", bootstrap)
@@ -81,7 +84,7 @@ def _as_job(run: Run, strand: Strand, site: Site, function: Callable[..., Any]) 
     due = run.clock.tick() + _HAND_OVER
     late = run.delay_at(strand.key(plan.JOB_START), plan.JOB_START, Site._make, site)
     # Until a worker has taken the job, this tells the loop that it is not alone.
-    run.thread_strands[0] = _BETWEEN_JOBS
+    run.thread_strands[0] = BETWEEN_JOBS
     run.is_quick = False
 
     @unseen
@@ -100,7 +103,7 @@ def _as_job(run: Run, strand: Strand, site: Site, function: Callable[..., Any]) 
         finally:
             if longer := run.delay_at(strand.key(plan.JOB), plan.JOB, Site._make, site):
                 run.stall(longer, strand.id)
-            run.thread_strands[get_ident()] = _BETWEEN_JOBS
+            run.thread_strands[get_ident()] = BETWEEN_JOBS
 
     return job
 
@@ -124,7 +127,7 @@ def _wait_for_turn(run: Run, callback: Any, args: tuple[Any, ...]) -> None:
         # An older thread, such as that of a database connection which all runs share.
         strand = run.thread_strands[get_ident()] = run.root.branch("older thread")
     late = 0.0
-    if strand is not _BETWEEN_JOBS and not survey.is_shutdown(sys._getframe(1)):
+    if strand is not BETWEEN_JOBS and not survey.is_shutdown(sys._getframe(1)):
         is_exit = getattr(callback, "__name__", "") in ("_child_watcher_callback", "_process_exited")
         kind = plan.CHILD_EXIT if is_exit else plan.THREAD_CALL
         late = run.delay_at(strand.key(kind), kind, survey.site_of_delivery, (sys._getframe(1), args))

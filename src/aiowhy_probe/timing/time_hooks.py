@@ -52,8 +52,7 @@ def _hook_dates(patches: Patches, datetime: Any) -> None:
         return cls(*time.gmtime(moment := time.time())[:6], int(moment % 1 * 1e6))
 
     if TESTED_PYTHON:
-        patches.set(datetime, "now", classmethod(now))
-        patches.set(datetime, "utcnow", classmethod(utcnow))
+        patches.set_on_builtin(datetime, {"now": classmethod(now), "utcnow": classmethod(utcnow)})
 
 
 def _hook_waits(patches: Patches, around: Surroundings) -> Any:

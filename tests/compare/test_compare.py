@@ -1,0 +1,150 @@
+"""`aiowhy compare` and `aiowhy run --tasks`."""
+
+import sys
+
+import pytest
+
+from support import CASES, EXAMPLES, case_facts, cases, needs_eager
+
+FRAME = """
+    import asyncio, logging, os, random, sys, time
+    done = []
+
+    async def child():
+        done.append(1)
+
+    async def main():
+        task = asyncio.create_task(child())
+        {}
+        await task
+
+    {}
+"""
+
+
+def program(project, line, start="asyncio.run(main())"):
+    return project.write(FRAME.format(line, start))
+
+
+def starts(project, *words):
+    assert project.aiowhy("run", "-q", *words).returncode == 0
+    return [
+        task["start"] for task in project.json("show")["tasks"] if task["coroutine"] in ("child", "prepare")
+    ]
+
+
+@needs_eager
+@pytest.mark.parametrize("case", cases("eager-sensitive"), ids=lambda case: case.name)
+def test_a_case_is_told_from_its_twin(project, case):
+    found = project.json("compare", case / "bug.py")
+    assert found["verdict"] in ("fails-eager", "output-differs")
+    assert found["line"] in case_facts(case)["lines"]
+    assert project.json("compare", case / "fixed.py")["verdict"] == "same"
+
+
+@needs_eager
+def test_the_difference_is_explained(project):
+    result = project.aiowhy("compare", "--html", "pair.html", CASES / "exam_marking" / "bug.py")
+    assert result.returncode == 1
+    assert "`mark #1` ran inside `create_task` at line 16, before line 17 stored it" in result.stdout
+    assert "it started eagerly" in result.stdout
+    assert "4 to 8 times" in result.stderr
+    assert "before line 17 stored it" in (project.folder / "pair.html").read_text("utf-8")
+
+
+@needs_eager
+@pytest.mark.parametrize(
+    ("line", "verdict"),
+    [
+        ("assert done", "fails-lazy"),
+        ("sys.exit(3)", "fails-both"),
+        ("done and await asyncio.Event().wait()", "fails-eager"),
+        ("done and child()", "fails-eager"),
+        ("print(time.time(), done)", "output-differs"),
+        ("print(time.time()); print(len(done))", "output-differs"),
+        ("logging.warning(done)", "output-differs"),
+        ("os.write(1, b'\\xff%d' % len(done))", "output-differs"),
+        ("print(set('abcdefgh'))", "unstable"),
+        ("print(random.random(), time.time())", "unstable"),
+        ("print([t.result() for t in (await asyncio.wait([asyncio.create_task(asyncio.sleep(0, n)) for n in 'ab']))[0]])", "unstable"),
+        ("C = type('C', (), {}); objects = [C() for _ in range(9)]; print([objects.index(o) for o in set(objects)])", "unstable"),
+        ("assert random.random() < 0.5", "unstable"),
+    ],
+)  # fmt: skip
+def test_verdicts(project, line, verdict):
+    assert project.json("compare", program(project, line))["verdict"] == verdict
+
+
+@needs_eager
+def test_the_frames_of_a_printed_traceback_are_no_difference(project):
+    source = project.write("""
+        import asyncio, traceback
+
+        async def child():
+            traceback.print_stack()
+
+        async def main():
+            await asyncio.create_task(child())
+
+        asyncio.run(main())
+    """)
+    assert project.json("compare", source)["verdict"] == "same"
+
+
+@needs_eager
+def test_it_says_when_no_task_was_eager(project):
+    source = project.write("""
+        import anyio
+
+        async def main():
+            async with anyio.create_task_group() as group:
+                group.start_soon(anyio.sleep, 0)
+
+        anyio.run(main)
+    """)
+    result = project.aiowhy("compare", source)
+    assert result.returncode == 0
+    assert "No task started eagerly" in result.stdout
+
+
+@needs_eager
+def test_on_uvloop(project):
+    pytest.importorskip("uvloop")
+    source = program(project, "assert not done", "import uvloop; uvloop.run(main())")
+    found = project.json("compare", source)
+    assert (found["verdict"], found["eager_tasks"]) == ("fails-eager", 1)
+
+
+@needs_eager
+def test_tasks_overrides_the_programs_own_factory(project):
+    assert starts(project, "--tasks", "lazy", EXAMPLES / "eager_start.py") == ["lazy", "lazy"]
+    assert starts(project, "--tasks", "eager", EXAMPLES / "await_order.py") == ["eager", "eager"]
+
+
+@needs_eager
+def test_tasks_works_through_a_custom_factory(project):
+    source = project.write("""
+        import asyncio
+
+        class Mine(asyncio.Task):
+            pass
+
+        async def child():
+            pass
+
+        async def main():
+            asyncio.get_running_loop().set_task_factory(lambda loop, coro, **kw: Mine(coro, loop=loop, **kw))
+            task = asyncio.create_task(child(), name="kid")
+            assert (type(task), task.get_name(), task.done()) == (Mine, "kid", True)
+
+        asyncio.run(main())
+    """)
+    assert starts(project, "--tasks", "eager", source) == ["eager"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="about Python 3.11")
+@pytest.mark.parametrize("command", [["compare"], ["run", "--tasks", "eager"]])
+def test_eager_tasks_need_python_3_12(project, command):
+    result = project.aiowhy(*command, program(project, "print('ran')"))
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "need Python 3.12" in result.stderr
