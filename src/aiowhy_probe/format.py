@@ -6,8 +6,8 @@ _STEP = "step:q actor:q cause:q since:d start:d end:d site:I state:I loop:I sour
 # A `time` of 0 marks a task that is older than the hooks.
 _TASK = "task:q step:q time:d coroutine:I site:I via:I loop:I"
 
-# Each column is `name:struct code`. Every `d` column is a time, in seconds. A `step` of 0 means outside any step,
-# and a site of 0 means none. Wide columns come first, so that rows need no padding.
+# Each column is `name:struct code`. Every `d` column is a time, in seconds. A `step` of 0 means outside any
+# step, and a site of 0 means none. Wide columns come first, so that rows need no padding.
 TABLES = {
     # `actor` is a task, or minus the site of a plain callback. What `cause` numbers depends on `source`.
     "steps": _STEP,
@@ -31,9 +31,22 @@ TABLES = {
     "samples": "step:q previous:d time:d site:I innermost:I",
     "loops": "time:d loop:I action:I",
     "signals": "step:q time:d number:I",
+    # Looks at a held-up loop. `ran` and `collecting` are microseconds of CPU and of garbage collection.
+    "long_samples": "step:q previous:d time:d site:I innermost:I loop:I ran:I collecting:I flags:I",
+    # An exception that was not read at once. The last row for an `error` holds. `via` is what hid it.
+    "errors": "error:q task:q step:q time:d site:I via:I hidden:I fate:I",
+    "dropped_coroutines": "step:q time:d coroutine:I site:I innermost:I",
+    # The user's lines at which a cancelled task stood, outermost first, if there is more than one.
+    "cancel_stacks": "task:q time:d site:I",
+    "uncancels": "task:q step:q time:d site:I",
+    # `callback` is what was called, and `via` the library line that called it, if any.
+    "unsafe_calls": "time:d site:I callback:I via:I loop:I source:I",
+    "task_factories": "time:d site:I loop:I eager:I",
+    # Nothing is left that could wake this loop.
+    "stranded": "time:d loop:I",
 }
 # Each row of these tables has a JSON value beside it.
-TABLES_WITH_VALUES = frozenset({"names", "failures", "output"})
+TABLES_WITH_VALUES = frozenset({"names", "failures", "output", "errors"})
 # The columns that hold sites. Those named `step`, `task` and `loop` hold what they say.
 SITE_COLUMNS = frozenset({"site", "via", "coroutine", "callback", "innermost"})
 
@@ -89,5 +102,11 @@ FUTURE = 23
 LOCK_MADE, LOCK_TAKEN, LOCK_RELEASED = range(3)
 # `loops.action`
 LOOP_STARTED, LOOP_STOPPED, LOOP_INTERRUPTED, LOOP_EXITED, LOOP_CLOSED = range(5)
+# `errors.hidden`: what kept it from the program, or from asyncio's warning.
+NOT_HIDDEN, BY_CANCEL, BY_GATHER, BY_WAIT, BY_SHIELD, BY_THREAD_FUTURE, BY_SHUTDOWN, IN_CALLBACK = range(8)
+# `errors.fate`. GONE: its future was destroyed unread. LOGGED: it went to the loop's exception handler.
+UNREAD, READ, GONE, LOGGED = range(4)
+# `long_samples.flags`
+SETTING_UP, INPUT_WAITING = 1, 2
 # `output.stream`
 STDOUT, STDERR, LOG = range(3)

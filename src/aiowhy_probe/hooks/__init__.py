@@ -26,7 +26,7 @@ def install(
     """The callbacks hear of a loop starting, of much unwritten output, and of an exit that skips atexit."""
     watches.by_id.clear()
     debug_stacks.install()
-    steps.install()
+    steps.install(on_unseen_loop=loops.join_from_step)
     scheduling.install()
     loops.install(on_loop)
     tasks.install()

@@ -18,7 +18,6 @@ from aiowhy_probe.hooks import (
     steps,
     unsafe_calls,
     wakers,
-    watches,
 )
 
 _on_loop: Callable[[], None]
@@ -117,11 +116,19 @@ def join_running() -> None:
     loop = asyncio._get_running_loop()
     if loop is None or lanes.lane_of(loop).thread:
         return
+    # First, because noting a loop writes the opening keyframe.
+    steps.carry_older_tasks(loop)
     _note_running(loop)
-    watches.adopt_all(loop)
     # The joined step is known to be over when the next one starts, so there has to be a next one.
     loop.call_soon(_after_joined_step)
     steps.begin_joined_step(lanes.lane_of(loop), asyncio.current_task())
+
+
+def join_from_step(lane: lanes.Lane) -> None:
+    """A loop that was running in another thread before the recording began shows itself by taking a step."""
+    loop = asyncio._get_running_loop()
+    if getattr(loop, lanes.LANE, None) is lane:
+        _note_running(loop)
 
 
 def _after_joined_step() -> None:

@@ -35,10 +35,13 @@ _add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pac
 stock_run: Callable[[Any], None]
 # Called at the end of the next step, if set.
 after_step: Callable[[], None] | None = None
+_on_unseen_loop: Callable[[Lane], None]
 
 
-def install() -> None:
-    global stock_run
+def install(on_unseen_loop: Callable[[Lane], None]) -> None:
+    """`on_unseen_loop` hears of each step of a loop that is not known to be running."""
+    global stock_run, _on_unseen_loop
+    _on_unseen_loop = on_unseen_loop
     stock_run = asyncio.Handle._run
     patching.patch(asyncio.Handle, "_run", run_step)
     patching.patch(Stamped, "__call__", run_step)
@@ -69,6 +72,8 @@ def run_step(handle: Any) -> None:
                 doomed = source != EAGER and task._must_cancel and _is_unstarted(coroutine)
                 request = None if watch.sites is not None else naming.request_of(coroutine)
 
+        if not lane.thread:
+            _on_unseen_loop(lane)
         if lane.step:
             if lane.step == lane.joined and source != EAGER:
                 end_joined_step(lane)
@@ -238,6 +243,17 @@ def _is_unstarted(coroutine: Any) -> bool:
 
 
 _joined_tasks: dict[int, Watch | None] = {}
+
+
+def carry_older_tasks(loop: asyncio.AbstractEventLoop) -> None:
+    """Give each task that paused before the recording began a last step, which says where it waits."""
+    now, lane = clock.now(), lanes.lane_of(loop)
+    for task in asyncio.all_tasks(loop):
+        watch = watches.adopt(task)
+        if not watch.last_step and not _is_unstarted(task.get_coro()):
+            step = next_step()
+            site, state = outcome(task, watch, step)
+            watch.last_step = _pack_step(step, watch.serial, 0, now, now, now, site, state, lane.id, UNKNOWN)
 
 
 def begin_joined_step(lane: Lane, task: Any) -> None:

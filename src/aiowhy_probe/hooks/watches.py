@@ -1,6 +1,5 @@
 """The tasks that are alive, known by serial number and held only weakly."""
 
-import asyncio
 import weakref
 from itertools import count
 from types import CodeType, CoroutineType
@@ -113,11 +112,6 @@ def finish(task: Any, watch: Watch, step: int) -> int:
         return format.RETURNED
     failures.note_failure(task, watch.serial, step)
     return format.RAISED
-
-
-def adopt_all(loop: asyncio.AbstractEventLoop) -> None:
-    for task in asyncio.all_tasks(loop):
-        adopt(task)
 
 
 def keyframe() -> dict[str, tuple[bytes, list[object]]]:

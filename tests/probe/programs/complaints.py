@@ -4,6 +4,9 @@ import asyncio
 import gc
 import warnings
 
+# The order in which a collection finalizes depends on the collections before it.
+gc.disable()
+
 
 async def fail():
     raise ValueError("nobody looks")
