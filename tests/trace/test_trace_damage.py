@@ -4,6 +4,7 @@ import json
 import tracemalloc
 import zlib
 from functools import cache
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -201,8 +202,9 @@ def test_unknown_additions_are_passed_over():
     st.lists(st.sampled_from([1, 31, 32, 33, 1023, 1024, 4096, 4097, 9000]), min_size=1, max_size=4),
     st.sampled_from([0.5, 3.0, 1e3, 1e6, 1.8e9]),
     st.sampled_from([1, 2, 100, 2**31]),
+    st.sampled_from([0, 1 << 20]),
 )
-def test_rows_come_back_as_they_were_written(table, counts, now, spread):
+def test_rows_come_back_as_they_were_written(table, counts, now, spread, open_rows):
     random = np.random.default_rng(sum(counts))
     rows = np.zeros(sum(counts), [(name, "<" + code) for name, code in format.columns(table)])
     assert rows.itemsize == journal.tables[table].width
@@ -213,6 +215,7 @@ def test_rows_come_back_as_they_were_written(table, counts, now, spread):
     segments = [
         pack_segment(7, at, now, 0, [], {table: (part.tobytes(), [])}) for at, part in enumerate(parts)
     ]
-    (record,) = parse_trace(framing.whole_file(segments), "written").records
+    with mock.patch("aiowhy.trace.rows._MOST_OPEN_ROWS", open_rows):
+        (record,) = parse_trace(framing.whole_file(segments), "written").records
     for name, code in format.columns(table):
         assert np.abs(record.column(table, name) - rows[name]).max() <= (2**-22 if code == "d" else 0)

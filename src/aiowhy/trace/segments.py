@@ -19,6 +19,8 @@ class Block(NamedTuple):
     first_row: bytes
     # For each byte position in which the rows differ, that byte of every row.
     planes: dict[int, memoryview]
+    # The positions whose planes do not compress.
+    noisy: frozenset[int] = frozenset()
 
 
 class PlainBlock(NamedTuple):
@@ -93,4 +95,5 @@ def _blocks(
             for position, place in enumerate(places)
             if place != framing.CONSTANT
         }
-        yield name, Block(rows, first_row, planes)
+        noisy = frozenset(position for position in planes if places[position] == framing.RAW)
+        yield name, Block(rows, first_row, planes, noisy)
