@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterator
 from os import getpid, getppid, urandom
 from time import time as wall_time
+from types import CodeType
+from typing import Any
 
 from aiowhy_probe import framing, journal, lanes, literals, sites
 from aiowhy_probe.segments import Notes, Tables, pack_segment
@@ -74,7 +76,7 @@ class Writer:
         if self.file:
             # A keyframe must fit in the ring. The oldest tasks come first, and need it most.
             tables = _rows_of(tables, 0, self.file.keep // 4 // _BYTES_PER_TASK)
-        notes = [process, *loops, *_site_notes(0, defined)]
+        notes = [process, *loops, *self._new_sites(0, defined)]
         self._keyframe_size = self._write(time, notes, tables, framing.KEYFRAME)
         self._keyframe_progress = self.file.progress if self.file else 0
         self._since_keyframe = 0
@@ -83,9 +85,12 @@ class Writer:
         """Returns how many bytes it took."""
         first, self._sites_written = self._sites_written, len(sites.defined)
         self.ended = ended
-        size = self._write(time, [*_site_notes(first, self._sites_written), *notes], tables, 0)
+        size = self._write(time, [*self._new_sites(first, self._sites_written), *notes], tables, 0)
         self._since_keyframe += size
         return size
+
+    def _new_sites(self, first: int, last: int) -> Notes:
+        return site_notes(sites.defined[first:last])
 
     def note_loss(self) -> None:
         """Rows were taken from the journal and not written. A gap in the sequence tells the reader."""
@@ -119,8 +124,7 @@ class Writer:
         return sum(map(len, segments))
 
 
-def _site_notes(first: int, last: int) -> Notes:
-    fresh = sites.defined[first:last]
+def site_notes(fresh: list[tuple[list[Any], CodeType | None]]) -> Notes:
     if not fresh:
         return []
     source = sites.cited_lines(fresh)

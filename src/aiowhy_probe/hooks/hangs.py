@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
 from operator import call
@@ -19,6 +20,9 @@ _SCAN_PERIOD = 0.5
 _SCAN_SECONDS_PER_TASK = 0.001
 _ACQUIRING = (asyncio.Lock.acquire.__code__, asyncio.Semaphore.acquire.__code__)
 
+# Also hears of every alert, in the probe's thread.
+on_alert: Callable[[], None] | None = None
+
 _next_look = _next_scan = 0.0
 # While nothing can wake the loops: each one's processor time at the last look.
 _stranded: dict[int, float] = {}
@@ -34,7 +38,7 @@ def look(time: float) -> None:
         return
     _next_look = time + _LOOK_PERIOD
     _look_for_stranded_loops(time)
-    if time >= _next_scan and aiowhy_probe.ALERT in aiowhy_probe._settings:
+    if time >= _next_scan and (on_alert or aiowhy_probe.ALERT in aiowhy_probe._settings):
         _next_scan = time + _SCAN_PERIOD + len(watches.by_id) * _SCAN_SECONDS_PER_TASK
         if _has_new_standstill():
             # Shows the reader that the wait has lasted, though an idle program writes nothing else.
@@ -99,6 +103,8 @@ def _may_close_a_cycle(watch: Any, lasting_futures: set[int]) -> bool:
 
 def _alert() -> None:
     """Tell `aiowhy run` that the trace is worth reading."""
+    if on_alert is not None:
+        on_alert()
     path = aiowhy_probe._settings.get(aiowhy_probe.ALERT)
     if path:
         with suppress(OSError):
