@@ -4,7 +4,7 @@ import atexit
 import os
 import sys
 from _thread import RLock
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from time import monotonic
 
@@ -90,6 +90,26 @@ def detach(writer: Writer) -> None:
             with suppress(ValueError):
                 _writers.remove(writer)
     release()
+
+
+def set_aside() -> Callable[[], None]:
+    """Take the hooks out, so that others can go in beneath them. Returns what resumes the recording."""
+    global _holds
+    with _lock:
+        flush()
+        holds, writers = _holds, _writers[:]
+        _holds = 0
+        _writers.clear()
+    _switch_off()
+
+    def resume() -> None:
+        for _ in range(holds):
+            hold()
+        _writers.extend(writers)
+        if writers:
+            hooks.join_running_loop()
+
+    return resume
 
 
 def close_all() -> None:
@@ -292,6 +312,7 @@ def _in_child() -> None:
     global _lock, _flushing
     _lock = RLock()
     _flushing = False
+    ticker.forget()
     steps.after_step = None
     lanes.any_ran = False
     lanes.forget_running()
