@@ -45,7 +45,7 @@ def visit(browser):
     yield open_file
     for tab in tabs:
         # The timeline is drawn a frame later, and may fail only then.
-        tab.evaluate("new Promise(requestAnimationFrame)")
+        tab.screenshot()
         tab.close()
     assert troubles == []
 

@@ -115,7 +115,7 @@ def test_an_eager_start_interrupts_its_creator(view):
     expect(source_line(page, "tea = ")).to_contain_text("main waiting")
     press(page, "ArrowRight")
     expect(page.locator(".position b")).to_have_text("Step 1")
-    expect(page.locator(".lists .waiting .who")).to_have_text(["prepare #1"])
+    expect(page.locator(".lists .waiting li").first).to_have_text("mainfor the eager start of prepare #2")
 
 
 def test_a_deadlock_shows_who_holds_what(view):
@@ -126,6 +126,27 @@ def test_a_deadlock_shows_who_holds_what(view):
     expect(page.locator(".lists .waiting")).to_contain_text(
         re.compile("bread.*held by meringue.*meringue.*held by bread")
     )
+
+
+def test_a_lock_changes_hands_in_the_step_that_releases_it(view):
+    page = view("""
+        import asyncio
+
+        async def use(lock):
+            async with lock:
+                await asyncio.sleep(0)
+
+        async def main():
+            lock = asyncio.Lock()
+            await asyncio.gather(use(lock), use(lock), use(lock))
+
+        asyncio.run(main())
+    """)
+    last = page.locator(".lists .waiting li").last
+    press(page, *["ArrowRight"] * 3)
+    expect(last).to_have_text("use #3for a lock, held by use #1")
+    press(page, "ArrowRight")
+    expect(last).to_have_text("use #3for a lock, held by use #2")
 
 
 def test_a_cancelled_timer_leaves_the_list(view):

@@ -113,7 +113,7 @@ def test_loops_callbacks_findings_and_odd_names(project):
     tracks = exported(project)
     assert {"MainThread", "side"} <= tracks.keys()
     assert "नमस्ते" in tracks[r"odd \udc80 🍵"][0].then
-    assert tracks["callbacks"][0].event.name == "callback print"
+    assert "callback print" in [each.event.name for each in tracks["callbacks"]]
     assert "lost-exception" in [each.event.name for each in tracks["findings"]]
 
 

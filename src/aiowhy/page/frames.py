@@ -62,7 +62,7 @@ class Frames:
 
     def by(self, times: Times) -> Indexes:
         """The first frame by whose end each time had come. After the last frame, the count of frames."""
-        begun = np.maximum.accumulate(self.start).searchsorted(times, "right") - 1
+        begun = np.maximum.accumulate(self.start).searchsorted(times) - 1
         return (begun + (pick(self.end, begun, -np.inf) < times)).astype(np.int32)
 
     def within(self, steps: Indexes, times: Times) -> Indexes:
@@ -70,6 +70,8 @@ class Frames:
         first, last, by_time = pick(self.first, steps), pick(self.last, steps), self.by(times)
         inside = np.clip(by_time, first, last)
         inside = np.where(pick(self.step, inside) == steps, inside, last)
+        # One step can start at the very time at which the one before it ends.
+        by_time[steps > self.step.max(initial=NONE)] = len(self)
         return np.where(first == NONE, by_time, inside)
 
     def to_json(self, texts: Texts, lanes: Indexes) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from aiowhy.page.frames import Frames
 from aiowhy.page.lanes import Lanes
 from aiowhy.page.source import Source
 from aiowhy.rules import Evidence, Finding
+from aiowhy.rules.focus import focus_of, step_indexes
 from aiowhy.terminal.text import printable
 
 MOST_SLOW_TASKS = 20
@@ -26,9 +27,8 @@ def findings_to_json(
     def place(fact: Finding | Evidence) -> str:
         return printable(f"{model.sites.short_file(fact.file)}:{fact.line}") if fact.file else ""
 
-    def evidence(fact: Evidence) -> dict[str, Any]:
-        steps = np.flatnonzero(model.causes.id == (fact.step or 0))
-        frame = frames.of(int(steps[0])) if len(steps) else NONE
+    def evidence(fact: Evidence, finding: Finding) -> dict[str, Any]:
+        frame = frames.of(step_indexes(finding).get(fact.step, NONE))
         return {"text": printable(fact.text), "place": place(fact), "frame": frame}
 
     return [
@@ -39,8 +39,8 @@ def findings_to_json(
             "site": [source.file_number(finding.file), finding.line],
             "message": printable(finding.message),
             "fix": printable(finding.fix),
-            "evidence": list(map(evidence, finding.evidence)),
-            "frame": max(map(frames.of, finding.step_indexes), default=NONE),
+            "evidence": [evidence(fact, finding) for fact in finding.evidence],
+            "frame": frames.of(focus_of(finding)),
         }
         for finding in findings
     ]

@@ -15,6 +15,7 @@ from aiowhy.page.loop_state import Stays, holds_to_json, interruptions_to_json, 
 from aiowhy.page.packing import TICKS_PER_SECOND, Texts
 from aiowhy.page.source import Source
 from aiowhy.page.window import Scope, Window
+from aiowhy.rules.focus import focus_of
 from aiowhy.terminal.report import why_empty
 from aiowhy.terminal.text import printable
 
@@ -22,7 +23,7 @@ from aiowhy.terminal.text import printable
 def describe(model: Model, scope: Scope, difference: int = NONE) -> dict[str, Any]:
     """`difference` is the step to mark, for a run that is compared with another."""
     findings = rules.find(model, scope.settings)
-    notable = [difference, *(step for finding in findings for step in finding.step_indexes[-1:])]
+    notable = [difference, *map(focus_of, findings)]
     window = Window(model, scope, next((step for step in notable if step != NONE), NONE))
     slowness = Slowness(model)
     frames = Frames(model, window)

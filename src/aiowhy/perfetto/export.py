@@ -10,6 +10,7 @@ from aiowhy.model import NONE, Model
 from aiowhy.model.table import Indexes, Times, pick
 from aiowhy.perfetto.packets import ROOT_TRACK, Packets
 from aiowhy.rules import Finding
+from aiowhy.rules.focus import focus_of
 
 _LONGEST_NAME = 200
 
@@ -128,12 +129,7 @@ class _Export:
             return
         model = self._model
         track = self._packets.track("findings", ROOT_TRACK)
-        times = np.array(
-            [
-                model.steps.end[max(each.step_indexes)] if each.step_indexes else model.duration
-                for each in findings
-            ]
-        )
+        times = pick(model.steps.start, np.array(list(map(focus_of, findings))), model.duration)
         for finding, time in zip(findings, _nanoseconds(times), strict=True):
             place = f"{model.sites.short_file(finding.file)}:{finding.line}"
             self._packets.instant(
