@@ -71,7 +71,10 @@ def test_this_machine(hosts, event):
 
 def test_uvloop_is_covered(hosts):
     class Loop:
-        create_connection = getaddrinfo = getnameinfo = create_datagram_endpoint = sock_connect = print
+        def getaddrinfo(self, *args, **options):
+            pass
+
+        create_connection = getnameinfo = create_datagram_endpoint = sock_connect = getaddrinfo
 
     network_guard.cover_uvloop(type("uvloop", (), {"Loop": Loop}))
     Loop().create_connection(None, host="one.invalid")

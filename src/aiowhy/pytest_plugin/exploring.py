@@ -12,13 +12,14 @@ from _pytest.runner import runtestprotocol
 
 from aiowhy.analysis import words
 from aiowhy.errors import AiowhyError
-from aiowhy.pytest_plugin import EXPLORE_MARKER
+from aiowhy.pytest_plugin import EXPLORE_MARKER, MARKER
 from aiowhy.pytest_plugin.marker import is_exempt
-from aiowhy.search import tokens
+from aiowhy.search import notes, tokens
 from aiowhy.search.in_process import InProcessRunner
 from aiowhy.search.replaying import replay_in
 from aiowhy.search.report import DEFAULT_RUNS, Report, Settings
 from aiowhy.search.searching import search
+from aiowhy.search.trial import NotRepeatableError
 from aiowhy_probe.timing.plan import FAST_FORWARD, REAL, Plan
 
 # What a test's report carries to the summary. It is plain data, so it also comes back from xdist's workers.
@@ -74,14 +75,27 @@ class Exploring:
                 if not _warm_up(item, runner, attempts, settings):
                     return attempts.reports
                 usual = attempts.reports
-                found = replay_in(runner, self._token, settings) if self._token else search(runner, settings)
+                found = self._search(item, runner, settings)
         except AiowhyError as error:
             return _failed(item, attempts.reports, f"aiowhy: {error}")
-        if found.failure:
+        passed_at_first = all(report.passed for report in usual)
+        if found.failure and found.failure.undisturbed and passed_at_first and not self._token:
+            found.gave_up = str(NotRepeatableError(found.failure.problem))
+        elif found.failure:
             return _failed(item, attempts.failing or usual, _told(item, found))
+        elif notes.REAL_CLOCK in found.notes:
+            usual = attempts.reports
         remarks = [found.gave_up] if found.gave_up else found.details(with_hints=False)
         vars(usual[-1])[_SUMMARY] = {"runs": 0 if found.gave_up else found.runs, "remarks": remarks}
         return usual
+
+    def _search(self, item: pytest.Item, runner: InProcessRunner, settings: Settings) -> Report:
+        # `--aiowhy` has judged the first run. In these it would take each delay for a blocked loop.
+        item.add_marker(MARKER)
+        try:
+            return replay_in(runner, self._token, settings) if self._token else search(runner, settings)
+        finally:
+            item.own_markers.pop()
 
     def _settings(self, item: pytest.Item) -> Settings:
         """What the marker says goes before the command line."""

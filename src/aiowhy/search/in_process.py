@@ -2,6 +2,7 @@
 
 import gc
 import random
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn, Self
 
@@ -37,6 +38,9 @@ class InProcessRunner(Runner):
         if Control.is_installed:
             raise AiowhyError("this process is being explored already, and searches cannot be nested")
         self._random_state = random.getstate()
+        # A recording that is going on leaves the search out.
+        recorder = sys.modules.get("aiowhy_probe.recorder")
+        self._resume = recorder and recorder.set_aside()
         self._control.install(Plan(real_limit=1.0), owns_process=False)
         network_guard.guard(self._on_outside if self._way_out else None)
         return self
@@ -45,6 +49,8 @@ class InProcessRunner(Runner):
         network_guard.guard(None)
         self._control.uninstall()
         random.setstate(self._random_state)
+        if self._resume:
+            self._resume()
 
     def _on_outside(self, host: str) -> None:
         if self.current is not None and (self.guards_from_start or self.current.polls):
