@@ -34,7 +34,8 @@ FRAMES = """async (keys) => {
   const times = [];
   for (let frame = 0; frame < 60; frame++) {
     const started = performance.now();
-    document.body.dispatchEvent(new KeyboardEvent("keydown", { key: keys[frame % keys.length], bubbles: true }));
+    const key = keys[frame % keys.length];
+    document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
     await new Promise(requestAnimationFrame);
     times.push(performance.now() - started);
   }

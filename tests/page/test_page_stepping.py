@@ -120,7 +120,7 @@ def test_an_eager_start_interrupts_its_creator(view):
 
 def test_a_deadlock_shows_who_holds_what(view):
     page = view(CASES / "shared_kitchen" / "bug.py", run_options=("--timeout", "5"))
-    page.locator(".item.finding", has_text="deadlock").click()
+    page.get_by_role("button", name="deadlock").click()
     expect(page.locator(".why")).to_contain_text("Fix:")
     expect(page.locator(".code .faulty")).to_contain_text("async with")
     expect(page.locator(".lists .waiting")).to_contain_text(

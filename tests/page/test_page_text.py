@@ -29,6 +29,7 @@ def test_names_output_source_and_messages_stay_text(project, view):
     page = view(project.write(PROGRAM, "a &lt; नाम.py"))
     assert page.title().startswith("a &lt; नाम.py")
     expect(page.locator(".code")).to_contain_text("# </script><b>bold</b> नमस्ते")
+    page.get_by_role("tab", name="Findings").click()
     expect(page.locator(".item.finding").first).to_contain_text(TEXTS[0])
     page.keyboard.press("End")
     page.get_by_role("tab", name="Output").click()

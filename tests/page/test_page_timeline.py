@@ -134,6 +134,7 @@ def test_search_finds_output_and_tasks(shop):
 
 
 def test_a_finding_leads_to_its_line_and_step(shop):
+    shop.get_by_role("tab", name="Findings").click()
     shop.locator(".item.finding", has_text="blocked-loop").first.click()
     expect(shop.locator(".code .faulty")).to_contain_text("time.sleep(0.3)")
     expect(shop.locator(".chip.now")).to_contain_text("pack #18")

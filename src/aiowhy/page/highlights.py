@@ -24,18 +24,18 @@ _DEEPEST_CHAIN = 3
 def findings_to_json(
     model: Model, findings: list[Finding], frames: Frames, source: Source
 ) -> list[dict[str, Any]]:
-    def place(fact: Finding | Evidence) -> str:
-        return printable(f"{model.sites.short_file(fact.file)}:{fact.line}") if fact.file else ""
+    def place(finding: Finding) -> str:
+        times = f", {words.count(finding.count, 'time')}" if finding.count > 1 else ""
+        return printable(f"{model.sites.short_file(finding.file)}:{finding.line}{times}")
 
     def evidence(fact: Evidence, finding: Finding) -> dict[str, Any]:
         frame = frames.of(step_indexes(finding).get(fact.step, NONE))
-        return {"text": printable(fact.text), "place": place(fact), "frame": frame}
+        return {"text": printable(fact.text), "frame": frame}
 
     return [
         {
             "rule": finding.rule,
-            "place": place(finding)
-            + (f", {words.count(finding.count, 'time')}" if finding.count > 1 else ""),
+            "place": place(finding),
             "site": [source.file_number(finding.file), finding.line],
             "message": printable(finding.message),
             "fix": printable(finding.fix),

@@ -21,7 +21,7 @@ class Page {
     byId("headline").textContent = this.isPair ? "" : runs[0].headline;
     byId("together").hidden = !this.isPair;
     document.body.classList.toggle("pair", this.isPair);
-    followMedia("(max-width: 860px)", (isNarrow) => document.body.classList.toggle("compact", isNarrow || this.isPair));
+    followMedia("(max-width: 1020px)", (isNarrow) => document.body.classList.toggle("compact", isNarrow || this.isPair));
     followMedia("(prefers-color-scheme: dark)", (isDark) => this.#setDark(isDark));
     if (verdict) this.#showVerdict(verdict, runs.some((run) => run.difference !== NONE));
     runs.forEach((run, index) => this.#addRun(run, `run-${index}`));
@@ -29,6 +29,7 @@ class Page {
     for (const view of this.views) view.setTimelineHeight(height);
     this.#goToDifference();
     [this.active] = this.views;
+    if (!this.isPair && this.active) this.#announceFindings(this.active);
     setUpKeys(byId("keys"), (action) => this.#perform(action));
     byId("show-keys").addEventListener("click", () => this.#perform("help"));
     byId("theme-switch").addEventListener("click", () => this.#setDark(!this.isDark));
@@ -45,6 +46,16 @@ class Page {
     for (const control of view.root.querySelectorAll("[data-do]")) {
       control.addEventListener("click", () => this.#perform(control.dataset.do, view));
     }
+  }
+
+  #announceFindings({ run: { findings }, cursor, side }) {
+    const alert = byId("findings");
+    alert.hidden = !findings.length;
+    alert.textContent = findings.length === 1 ? `! ${findings[0].rule}` : `! ${findings.length} findings`;
+    alert.addEventListener("click", () => {
+      side.open("Findings");
+      cursor.showFinding(findings[0]);
+    });
   }
 
   #showVerdict({ headline, sentences }, hasDifference) {

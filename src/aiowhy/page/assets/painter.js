@@ -124,7 +124,7 @@ export class Painter {
     if (right - from < 36) return;
     const events = this.run.eventsOf(frame);
     const event = events.find(({ kind }) => kind === "output") ?? events.at(-1);
-    if (!event) return;
+    if (!event || (event.kind !== "output" && right - from < 60)) return;
     const letters = [...(event.kind === "output" ? "> " : ""), ...event.text.slice(0, 160)];
     let text = letters.join("");
     while (letters.length && pen.measureText(text).width > right - from - 3) {
@@ -192,7 +192,9 @@ export class Painter {
     if (frame === NONE) return;
     const { pen } = this;
     const [left, right] = this.#place(frame);
-    const [x, width] = [Math.round((left + right) / 2), Math.max(pen.measureText(word).width + 10, 15)];
+    const width = Math.max(pen.measureText(word).width + 10, 15);
+    // A column has its number at the left.
+    const x = Math.round(this.view.axis.hasColumns ? Math.max(right - width / 2 + 6, left) : (left + right) / 2);
     for (let y = AXIS; y < this.#middle(this.rows.ofLane[this.run.frames.lane[frame]]) - STEP_HEIGHT / 2; y += 6) {
       this.#box("trouble", x - 0.5, y, 1, 3);
     }

@@ -7,6 +7,7 @@ import { lifeOf, timeSplit } from "./why.js";
 const PAGE = 100;
 
 export class SidePanel {
+  name = "Output";
   #tabs = new Map();
   #reach = PAGE;
 
@@ -23,7 +24,6 @@ export class SidePanel {
       const tab = withAttributes(button("tab", () => this.open(name), name, badge), { role: "tab" });
       this.#tabs.set(name, { tab: panel.firstElementChild.appendChild(tab), items });
     }
-    this.name = run.findings.length && !run.title ? "Findings" : "Output";
   }
 
   open(name) {
@@ -98,7 +98,7 @@ export class SidePanel {
     if (!run.findings.length) return el("p.empty", "No findings.");
     return run.findings.map((finding) =>
       item("finding", finding === cursor.finding, () => cursor.showFinding(finding), [
-        el("span.row", el("span.muted.text", finding.place), el("span.tag", finding.rule)),
+        el("span.row", el("span.tag", finding.rule), el("span.muted.text", finding.place)),
         el("span.text", finding.message),
       ]),
     );

@@ -74,8 +74,8 @@ export function timeSplit(run, lane) {
 
 function findingCard(run, cursor) {
   const { rule, place, message, fix, evidence } = cursor.finding;
-  const fact = ({ text, place, frame }) =>
-    el("li", el("span.text", text, place && ` (${place})`, " ", run.frames.id[frame] > 0 && stepLink(run, cursor, frame, "step")));
+  const fact = ({ text, frame }) =>
+    el("li", el("span.text", text, " ", run.frames.id[frame] > 0 && stepLink(run, cursor, frame, "step")));
   return [
     el("p.sentence", el("span.tag", `! ${rule}`), el("span.text", place)),
     el("p.detail.text", message),
