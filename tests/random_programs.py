@@ -1,8 +1,8 @@
 """Random asyncio programs, as source text, for Hypothesis.
 
-Every program ends by itself and exits with 0. Unless `delays` is given, its timers are either due at once or never,
-so it does the same on every run, however loaded the machine is. The exception is what follows the line END:
-shutdown cancels in set order.
+Every program ends by itself and exits with 0. Unless `delays` is given, its timers are due either at once or
+never, so it does the same on every run, however loaded the machine is. The exception is what follows the line
+END: shutdown cancels in set order.
 """
 
 import sys
@@ -168,7 +168,8 @@ def _with_child(draw, level, delay, eager):
         f"await asyncio.gather({first}, {second})",
         f"await asyncio.gather({first}, {second}, return_exceptions=True)",
         f"await asyncio.wait_for({first}, {delay})",
-        f"async with asyncio.TaskGroup() as group:\n    group.create_task({first})\n    group.create_task({second})",
+        # A group cancels several children in set order, so it gets only one.
+        f"async with asyncio.TaskGroup() as group:\n    group.create_task({first})\n    await {second}",
     ]
     return draw(st.sampled_from([*spawns, *(f"with with_children():\n{_inner(line)}" for line in parents)]))
 
@@ -205,7 +206,8 @@ def _block(draw, level, depth, delays, eager):
 def programs(draw, *, uvloop=False, delays=(AT_ONCE,), eager=sys.version_info >= (3, 12)):
     """A program's source. `delays` are the seconds that its sleeps, timers and timeouts choose from."""
     functions = [
-        f'async def f{level}():\n    print("f{level} begins")\n{_inner(_block(draw, level, 0, delays, eager))}\n'
+        f'async def f{level}():\n    print("f{level} begins")\n'
+        f"{_inner(_block(draw, level, 0, delays, eager))}\n"
         for level in range(_FUNCTIONS)
     ]
     # uvloop cannot run the eager factory on every Python.

@@ -1,7 +1,7 @@
 """A slow recorder that is easy to check by eye, to hold the real one against.
 
-It shares no code and no method with aiowhy. It sees steps by wrapping each coroutine, and reads each cause from the
-stack of the code that does the waking, where aiowhy looks at what the woken task was waiting in.
+It shares no code with aiowhy. It sees steps by wrapping each coroutine, and reads each cause from the stack
+of the code that does the waking, where aiowhy looks at what the woken task was waiting in.
 """
 
 import asyncio
@@ -32,8 +32,9 @@ class TaskFacts:
     end: str = "pending"
     cancelled_by: str | None = None
     steps: int = 0
-    # Who has asked to cancel it since its last step, and who first did before the latest step that had a request.
+    # Who has asked to cancel it since its last step.
     requests: list = field(default_factory=list)
+    # The first of those whose requests reached it last.
     last_request: str | None = None
 
 
@@ -44,6 +45,7 @@ class Step:
     cause: "Step | None"
     text: str = ""
     paused_at: int | None = None
+    brought_cancel: bool = False
 
 
 class Reference:
@@ -129,8 +131,10 @@ class Reference:
             return "task-group"
         if "wait_for" in names:
             # Python 3.11 cancels the inner task when the time is up, and when the outer one is cancelled.
-            return self.step.task.last_request if self.step.kind == "cancelled" else "timeout"
-        return "task" if self.step and self.step.task else "callback"
+            return self.step.task.last_request if self.step.brought_cancel else "timeout"
+        # A task that was cancelled while it ran passes that on just after its step.
+        step = self.step or (self.running[1] if self.running[0] is None else None)
+        return "task" if step and step.task else "callback"
 
 
 def _ends_in_cancellation(future):
@@ -159,15 +163,17 @@ class _Watched(Coroutine):
         if not facts.steps and argument is None:
             facts.start = "eager" if facts in reference.constructing else "lazy"
         facts.steps += 1
-        if facts.requests:
+        if brought_cancel := bool(facts.requests):
             facts.last_request, facts.requests = facts.requests[0], []
         with reference.in_step(facts, *cause) as step:
+            step.brought_cancel = brought_cancel
             try:
                 waiter = method(argument)
                 step.paused_at = reference.users_line(reversed(list(_frames(self.coroutine))))
                 return waiter
             except StopIteration:
-                facts.end = "returned"
+                # asyncio ends a task as cancelled if it returns with a request still to be delivered.
+                facts.end = "cancelled" if asyncio.current_task()._must_cancel else "returned"
                 raise
             except asyncio.CancelledError:
                 facts.end, facts.cancelled_by = "cancelled", facts.last_request

@@ -58,7 +58,7 @@ def only_keys_of(expected, actual):
 
 
 def assert_same_story(recorded, expected):
-    """Compare all that comes before shutdown, whose order varies, and the tasks that shutdown cannot affect."""
+    """Shutdown's order varies, so compare the steps before it, and the ends that it cannot affect."""
     last = next(step["id"] for step in expected["steps"] if END in step["output"])
     for wanted, step in zip(expected["steps"][:last], recorded["steps"][:last], strict=True):
         assert only_keys_of(wanted, step) == wanted

@@ -111,8 +111,10 @@ LOOPS = {
     "loop.create_task(main()).add_done_callback(lambda _: loop.stop())\nloop.run_forever()",
     "thread": "import threading\nthreading.Thread(target=lambda: asyncio.run(main())).start()",
     "uvloop": "import uvloop\nuvloop.run(main())",
-    "uvloop-factory": "import uvloop\nwith asyncio.Runner(loop_factory=uvloop.Loop) as runner: runner.run(main())",
-    "uvloop-policy": "import uvloop\nasyncio.set_event_loop_policy(uvloop.EventLoopPolicy())\nasyncio.run(main())",
+    "uvloop-factory": "import uvloop\n"
+    "with asyncio.Runner(loop_factory=uvloop.Loop) as runner: runner.run(main())",
+    "uvloop-policy": "import uvloop\n"
+    "asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())\nasyncio.run(main())",
     "anyio": "import anyio\nanyio.run(main)",
     "tornado": "import tornado.ioloop\ntornado.ioloop.IOLoop().run_sync(main)",
     "nest_asyncio": "import nest_asyncio\nnest_asyncio.apply()\nasyncio.run(main())",

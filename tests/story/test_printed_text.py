@@ -45,7 +45,7 @@ def test_each_log_record_appears_once(tell_main):
             audit.warning("only to a file")
     """)
     assert [step["output"] for step in told.steps] == [["INFO to both 1"], ["only to a file"]]
-    assert "at line 13, in step 2" in told.why("only to a file")
+    assert "at line 12, in step 2" in told.why("only to a file")
 
 
 def test_a_threads_print_is_not_given_to_the_running_task(tell_main):

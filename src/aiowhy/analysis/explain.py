@@ -71,7 +71,7 @@ class Explainer:
 
     def _further_back(self, step: int) -> list[str]:
         model = self.model
-        earlier = []
+        earlier: list[str] = []
         cause = int(model.causes.step[step])
         while cause != NONE and len(earlier) < _LONGEST_CHAIN:
             earlier.append(
@@ -175,7 +175,9 @@ class Explainer:
         row = int(tasks.cancel[task])
         if row == NONE:
             because = phrases.because(model, last)
-            return f"It ended cancelled, though nothing cancelled the task itself. It last ran because {because}."
+            return (
+                f"It ended cancelled, yet nothing cancelled the task itself. It last ran because {because}."
+            )
         # It may have taken several more steps to clean up.
         delivered = int(model.table("cancels").delivered[row])
         previous = int(model.steps.previous[delivered]) if delivered != NONE else NONE

@@ -41,8 +41,8 @@ _WAKING = {
     format.QUEUE_JOIN: "finished the queue's last item",
 }
 # What ended a wait inside a library says what that wait stood for.
-_STOOD_FOR = {Cause.IO: "I/O", Cause.THREAD: "a thread"}
-_ENDED = {End.RETURNED: "returned", End.RAISED: "raised", End.CANCELLED: "was cancelled"}
+_STOOD_FOR: dict[int, str] = {Cause.IO: "I/O", Cause.THREAD: "a thread"}
+_ENDED: dict[int, str] = {End.RETURNED: "returned", End.RAISED: "raised", End.CANCELLED: "was cancelled"}
 _RUNNERS = {
     "run": "asyncio.run()",
     "Runner.run": "Runner.run()",
@@ -117,9 +117,11 @@ def because(model: Model, step: int) -> str:
             return cancellation(model, row)
         case Cause.CANCELLED:
             return f"{_agent(model, step)} cancelled what it awaited"
+    if (cause := model.causes.step.item(step)) != NONE:
+        return f"{model.actor(cause)} made it runnable; the record lacks what it had waited for"
     if model.causes.id.item(step) == 1:
-        return "the recording began during this step, or after its cause"
-    return "its cause is unknown: the record does not hold it"
+        return "unknown: the recording began after its cause"
+    return "unknown: the record lacks its cause"
 
 
 def _deed(model: Model, step: int) -> str:
@@ -183,7 +185,9 @@ def _started(model: Model, step: int) -> str:
 def gave_way(model: Model, step: int) -> str:
     """How a step gave the loop back, in a word."""
     state = model.steps.state.item(step)
-    return "paused" if state >= format.YIELD else "returned" if state <= format.RETURNED else "ended"
+    if state >= format.YIELD:
+        return "paused"
+    return "returned" if state <= format.RETURNED else "raised" if state == format.RAISED else "ended"
 
 
 def timer_delay(model: Model, row: int) -> str:

@@ -158,7 +158,8 @@ class Story:
                     or model.steps.end[tasks.last_step[task]] > cancels.time[row]
                 ):
                     break
-                return f"{tasks.label(task)} had {'returned' if tasks.end[task] == End.RETURNED else 'ended'}, so the loop stopped"
+                ended = phrases.gave_way(model, int(tasks.last_step[task]))
+                return f"{tasks.label(task)} had {ended}, so the loop stopped"
         return "the loop had stopped"
 
     def _losses(self) -> Iterator[Entry]:

@@ -4,7 +4,8 @@ from pathlib import Path
 import click
 
 from aiowhy.cli.loading import open_model, print_pieces
-from aiowhy.cli.options import SECONDS, json_option, trace_argument
+from aiowhy.cli.options import json_option, trace_argument
+from aiowhy.cli.period import internals_option, since_option, until_option
 
 
 @click.command("show")
@@ -12,10 +13,10 @@ from aiowhy.cli.options import SECONDS, json_option, trace_argument
 @click.option(
     "--task", "names", multiple=True, metavar="NAME", help="Only this task: its name, function or id."
 )
-@click.option("--since", type=SECONDS, help="Only steps from this time on, such as 1.5 or 200ms.")
-@click.option("--until", type=SECONDS, help="Only steps up to this time.")
+@since_option
+@until_option
 @click.option("--all", "everything", is_flag=True, help="Leave out no step and no line of a long story.")
-@click.option("--internals", is_flag=True, help="Add asyncio's own relay callbacks and shutdown tasks.")
+@internals_option
 @json_option
 def command(
     trace: Path | None,

@@ -80,6 +80,8 @@ class Causes:
         """Steps of asyncio and libraries that only pass a cause on."""
         steps, sites = self._steps, self._sites
         relay: Flags = sites.flags(_is_relay)[steps.callback] | pick(self._tasks.internal, steps.task, False)
+        # The probe's own callback has no site.
+        relay |= (steps.task == NONE) & (steps.callback == 0)
         # A builtin is plumbing too where it tidies up after a task, or a library's thread has sent it.
         builtins = np.flatnonzero(sites.flags(_is_builtin)[steps.callback])
         source = steps.source[builtins]
@@ -179,6 +181,9 @@ class Causes:
         kind[(waited == format.TASK) & (self.root == np.arange(len(steps), dtype=np.int32))] = Cause.TASK_DONE
 
         requested = (self.cancel != NONE) & (waited != format.YIELD)
+        # A request that found the task queued already is not what woke it.
+        late = np.flatnonzero(requested & (steps.queued_by != NONE))
+        requested[late] = self._cancels.time[self.cancel[late]] <= steps.end[steps.queued_by[late]]
         future_cancelled = steps.source == format.FUTURE_CANCELLED
         kind[future_cancelled & (requested | (waited != format.TASK))] = Cause.CANCELLED
         kind[requested & ((waited == format.GATHER) | (steps.source >= format.IO))] = Cause.CANCELLED

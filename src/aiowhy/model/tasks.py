@@ -187,7 +187,7 @@ class Tasks:
     def name(self, task: int) -> str:
         """The name that the user gave it, or else its function's."""
         names, name, _ = self._naming
-        return names[name[task]]
+        return names[name.item(task)]
 
     def named(self, name: str) -> Indexes:
         names, by_task, _ = self._naming

@@ -93,7 +93,7 @@ def print_missing(console: Console, model: Model) -> None:
 def why_empty(model: Model) -> str:
     if model.trace.cut_bytes or model.trace.damaged_bytes:
         return "no step is left whole in the file"
-    if any(record.notes["fault"] for record in model.trace.records):
+    if model.missing:
         return " ".join(model.missing).rstrip(".")
     if model.trace.announced:
         return "no asyncio event loop ran"
