@@ -1,7 +1,6 @@
 """The Python interface: `aiowhy.record()` and `aiowhy.load()`."""
 
 import os
-from io import StringIO
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Self
@@ -106,11 +105,9 @@ class Recording:
 
 
 def _captured(render: Any, *arguments: object) -> str:
-    from rich.console import Console
+    from aiowhy.terminal.console import captured
 
-    text = StringIO()
-    render(Console(file=text, width=120, color_system=None, force_jupyter=False), *arguments)
-    return text.getvalue().rstrip("\n")
+    return captured(render, *arguments)
 
 
 class LiveRecording(Recording):

@@ -2,6 +2,8 @@
 
 import shutil
 import sys
+from collections.abc import Callable
+from io import StringIO
 
 from rich.console import Console
 from rich.text import Text
@@ -25,6 +27,13 @@ def make_console(stderr: bool = False) -> Console:
         stream.reconfigure(errors="backslashreplace")
     width = None if stream and stream.isatty() else shutil.get_terminal_size((_UNKNOWN_WIDTH, 0)).columns
     return _Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def captured(render: Callable[..., None], *arguments: object) -> str:
+    """What `render(console, *arguments)` prints, as plain text."""
+    text = StringIO()
+    render(Console(file=text, width=120, color_system=None, force_jupyter=False), *arguments)
+    return text.getvalue().rstrip("\n")
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -41,6 +41,10 @@ class Running:
             return 0.0
         return self.cpu_seconds - before
 
+    def stop(self) -> None:
+        if (loop := self._loop()) is not None:
+            loop.call_soon_threadsafe(loop.stop)
+
     def has_input(self) -> bool:
         """Whether a socket or pipe is ready. An epoll or a kqueue is then readable itself."""
         loop: Any = self._loop()
