@@ -60,6 +60,12 @@ def stop() -> bool:
     return True
 
 
+def forget() -> None:
+    """In a forked child. Another thread's loop can have started ours again just before the fork."""
+    global _stop, _finished
+    _stop, _finished = None, allocate_lock()
+
+
 def stop_for_fork() -> bool:
     """Python warns of a fork while the system still counts a second thread, so wait until it is gone."""
     if not stop():

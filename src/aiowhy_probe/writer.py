@@ -36,6 +36,7 @@ class Writer:
         self._id = int.from_bytes(urandom(7)) + 1
         self._sequence = 0
         self._sites_written = 0
+        self._steps_written = 0
         self._keyframe_size = 0
         self._keyframe_progress = 0
         self._since_keyframe = 0
@@ -68,6 +69,7 @@ class Writer:
             "python": sys.version.split()[0],
             "epoch": wall_time() - time,
             "keeps_text": journal.keep_text,
+            "earlier_steps": self._steps_written,
         }
         loops = [{"kind": "loop", **lane.description} for lane in list(lanes.everything) if lane.description]
         defined = len(sites.defined)
@@ -85,6 +87,8 @@ class Writer:
         """Returns how many bytes it took."""
         first, self._sites_written = self._sites_written, len(sites.defined)
         self.ended = ended
+        if "steps" in tables:
+            self._steps_written += len(tables["steps"][0]) // journal.tables["steps"].width
         size = self._write(time, [*self._new_sites(first, self._sites_written), *notes], tables, 0)
         self._since_keyframe += size
         return size

@@ -54,7 +54,11 @@ def test_the_oldest_goes_and_long_lived_tasks_keep_their_names(project, keep):
     project.aiowhy("run", "-q", "-o", "t", "--keep", keep, "app.py", input="600\n0\n")
     assert keep / 2 < (project.folder / "t").stat().st_size <= keep
     model = load_model(project.folder / "t")
-    assert model.missing == ["The oldest part of the run was dropped, to keep the file within its size."]
+    (missing,) = model.missing
+    assert missing.startswith("The oldest part of the run was dropped")
+    (record,) = model.trace.records
+    dropped = record.column("steps", "step").max() - record.rows("steps")
+    assert f"At least {dropped:,} steps" in missing
     assert_old_hand_is_known(model)
     assert [line.text for line in model.output.lines] == ["churned 600"]
     assert len(model.tasks.named("brief")) > 0.8 * len(model.tasks) > 100

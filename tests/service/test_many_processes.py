@@ -93,6 +93,25 @@ def test_a_fork_from_inside_a_running_loop(project):
     assert [task["coroutine"] for task in shown["tasks"]] == ["main", "work"]
 
 
+def test_forks_beside_a_busy_loop_in_another_thread(project):
+    result = project.record(f"""{JOB}
+        import asyncio, warnings
+        warnings.simplefilter("ignore")
+        done = threading.Event()
+        async def spin():
+            while not done.is_set():
+                await asyncio.sleep(0.0001)
+        threading.Thread(target=asyncio.run, args=(spin(),)).start()
+        for _ in range(10):
+            if not os.fork():
+                job("child")
+                sys.exit()
+            os.wait()
+        done.set()
+    """)
+    assert len(assert_all_recorded(project, result)["processes"]) == 11
+
+
 def test_a_daemon_that_closes_every_descriptor(project):
     result = project.record(f"""{JOB}
         job("first")

@@ -19,17 +19,17 @@ SAMPLE = HERE / f"version-{format.VERSION}.aiowhy"
 # Runs the program under a made-up name, and keeps the paths of this machine out of the sites.
 _LAUNCHER = """
 import asyncio, linecache, os, sys
-from aiowhy_probe import sites, writer
+from aiowhy_probe import writer
 
-site_notes = writer._site_notes
+site_notes = writer.site_notes
 
-def portable_site_notes(first, last):
-    for definition, _ in sites.defined[first:last]:
+def portable_site_notes(definitions):
+    for definition, _ in definitions:
         if os.path.isabs(definition[1]) and not definition[1].startswith("/sample/"):
             definition[1] = "/library/" + "/".join(definition[1].split(os.sep)[-2:])
-    return site_notes(first, last)
+    return site_notes(definitions)
 
-writer._site_notes = portable_site_notes
+writer.site_notes = portable_site_notes
 name, text = "/sample/app.py", sys.stdin.read()
 linecache.cache[name] = (len(text), None, text.splitlines(True), name)
 exec(compile(text, name, "exec"), {"__name__": "__main__"})

@@ -2,6 +2,9 @@
 
 import re
 
+from aiowhy_probe import format
+from support import ROOT
+
 from .make_sample import HERE, text_of
 
 SAMPLE = HERE / "version-1.aiowhy"
@@ -28,3 +31,8 @@ def test_the_sample_of_version_1(project):
 
 def test_the_sample_names_no_real_path():
     assert set(re.findall(r'"(/\w+)/', text_of(SAMPLE.read_bytes()))) == {"/sample", "/library"}
+
+
+def test_the_manual_names_every_table():
+    manual = (ROOT / "docs" / "trace-format.md").read_text(encoding="utf-8")
+    assert [table for table in format.TABLES if f"`{table}`" not in manual] == []

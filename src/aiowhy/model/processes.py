@@ -69,6 +69,8 @@ def what_is_missing(trace: Trace, processes: list[Process]) -> list[str]:
         missing.append(
             f"Only the newest part of the trace was read. To read more, raise {MEMORY}, as in 16GB."
         )
+    if lost_steps := sum(record.lost_steps for record in trace.records):
+        missing[-1:] = [" ".join([*missing[-1:], f"At least {lost_steps:,} steps are missing."])]
     for record, process in zip(trace.records, processes, strict=True):
         who = f"process {process.pid}" if len(processes) > 1 else "the program"
         if lost := record.lost_between + (0 if trace.wrapped or trace.skipped else record.lost_before):

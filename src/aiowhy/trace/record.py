@@ -22,6 +22,8 @@ class Record:
         self._tables = {name: Rows(name) for name in format.TABLES}
         # Counts of segments: those that are whole, and those that are missing before and among them.
         self.segments = self.lost_before = self.lost_between = 0
+        # The steps that are known to be missing: those before the last keyframe that was read.
+        self.lost_steps = 0
         # Bytes of segments whose checksum holds, and whose contents make no sense.
         self.malformed_bytes = 0
         self.last_time = 0.0
@@ -54,6 +56,8 @@ class Record:
     def _add(self, segment: Segment) -> None:
         for note in segment.notes:
             self.notes[note["kind"]].append(note)
+            if note["kind"] == "process":
+                self.lost_steps = max(note["earlier_steps"] - self.rows("steps"), 0)
         for name, values in segment.values.items():
             self.values[name] += values
         for name, block in segment.blocks:

@@ -4,7 +4,14 @@ from typing import Any
 
 # A shape is a type, a tuple (a row), a list (of one shape), or a dict: of required fields, or of any key.
 _NOTES: dict[str, Any] = {
-    "process": {"pid": int, "parent_pid": int, "python": str, "epoch": float, "keeps_text": bool},
+    "process": {
+        "pid": int,
+        "parent_pid": int,
+        "python": str,
+        "epoch": float,
+        "keeps_text": bool,
+        "earlier_steps": int,
+    },
     "loop": {"loop": int, "type": str, "thread": str},
     "sites": {"sites": [(int, str, int, str, int)], "source": {str: {int: str}}},
     "clipped": {"characters": int},
@@ -12,10 +19,11 @@ _NOTES: dict[str, Any] = {
     "unmade": {"task": int},
     "exit": {"status": int, "timed_out": bool, "signals": [int]},
 }
+_ERROR = {"type": str, "message": str, "traceback": [int]}
 _VALUES: dict[str, Any] = {
     "names": str,
     "output": str,
-    "failures": {"type": str, "message": str, "traceback": [int]},
+    "failures": _ERROR,
     "errors": {"type": str, "message": str, "traceback": [int]},
 }
 _CONTENTS = {"notes": [{"kind": str}], "blocks": [(str, int, int)], "values": {str: list}}
