@@ -1,4 +1,4 @@
-"""Programs for the search: races with their corrected twins, and correct programs that lean on asyncio's order.
+"""Races with their corrected twins, and correct programs that lean on asyncio's order.
 
 Each race takes `fixed`. Both forms pass under the usual timing. All are model-written and model-labelled.
 """

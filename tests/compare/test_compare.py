@@ -20,6 +20,8 @@ FRAME = """
 
     {}
 """
+ORDER_OF_TASKS = "print([await t for t in {asyncio.create_task(asyncio.sleep(0, n)) for n in 'ab'}])"
+ORDER_OF_OBJECTS = "made = [object() for _ in range(9)]; print([made.index(each) for each in set(made)])"
 
 
 def program(project, line, start="asyncio.run(main())"):
@@ -66,11 +68,11 @@ def test_the_difference_is_explained(project):
         ("os.write(1, b'\\xff%d' % len(done))", "output-differs"),
         ("print(set('abcdefgh'))", "unstable"),
         ("print(random.random(), time.time())", "unstable"),
-        ("print([t.result() for t in (await asyncio.wait([asyncio.create_task(asyncio.sleep(0, n)) for n in 'ab']))[0]])", "unstable"),
-        ("C = type('C', (), {}); objects = [C() for _ in range(9)]; print([objects.index(o) for o in set(objects)])", "unstable"),
+        (ORDER_OF_TASKS, "unstable"),
+        (ORDER_OF_OBJECTS, "unstable"),
         ("assert random.random() < 0.5", "unstable"),
     ],
-)  # fmt: skip
+)
 def test_verdicts(project, line, verdict):
     assert project.json("compare", program(project, line))["verdict"] == verdict
 

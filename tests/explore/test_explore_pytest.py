@@ -137,12 +137,18 @@ ODD_TESTS = """
     async def test_shares_a_loop(number):
         await asyncio.wait_for(asyncio.to_thread(int), 100)
         await asyncio.sleep(1000)
+        calls.append(asyncio.get_running_loop().call_later(5, int))
+
+    @pytest.mark.aiowhy_ignore
+    @pytest.mark.asyncio(loop_scope="module")
+    async def test_its_timers_are_back_on_the_real_clock():
+        assert calls[-1].when() - asyncio.get_running_loop().time() < 6
 """
 
 
 def test_odd_tests(project):
     result = run_pytest(project, ODD_TESTS, "--aiowhy-explore=10")
-    assert "4 failed, 3 passed" in result.stdout
+    assert "4 failed, 4 passed" in result.stdout
     for text in (
         "deadlock",
         "assert 1 == 2",

@@ -1,4 +1,4 @@
-"""Real sockets, threads, children and libraries: no false deadlock or timeout, and races through them are found."""
+"""Real sockets, threads, children and libraries: races are found, and no false deadlock or timeout."""
 
 import textwrap
 

@@ -50,8 +50,10 @@ def command(
     if not ended.signals and trace.exists():
         problem = replaying.problem_of(told, outcome, load_model(trace))
         diverged = replaying.divergence_of(told, outcome, problem)
-        for remark in filter(
-            None, [problem and f"{'failed' if diverged else 'reproduced'}: {problem.text}", diverged]
-        ):
-            click.echo(f"aiowhy: {printable(remark)}", err=True)
+        if problem:
+            click.echo(
+                f"aiowhy: {'failed' if diverged else 'reproduced'}: {printable(problem.text)}", err=True
+            )
+        if diverged:
+            click.echo(f"aiowhy: {diverged}", err=True)
     exit_as(ended)

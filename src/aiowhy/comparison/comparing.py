@@ -41,7 +41,7 @@ class Comparison:
             case verdicts.SAME:
                 return "Same: output, exit status and findings do not depend on how tasks start."
             case verdicts.UNSTABLE:
-                return f"Unstable: the program varies by itself, so no difference can be told: {verdict.varying}."
+                return f"Unstable: the program varies by itself: {verdict.varying}."
             case verdicts.FAILS_EAGER:
                 return f"Fails under eager start only: {eager}"
             case verdicts.FAILS_LAZY:

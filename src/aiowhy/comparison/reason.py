@@ -66,7 +66,7 @@ class Reason:
         return not (eager.end[eager.parent == task] == End.RAISED).any()
 
     def _began_differently(self, task: int) -> bool:
-        """A task that awaits tasks of its own differs merely because they are done sooner, and is left out."""
+        """A task that awaits tasks of its own is left out: it differs because they are done sooner."""
         lazy, eager = self._lazy, self._eager
         first, twin = eager.tasks.first_step[task], lazy.tasks.first_step[self._twins[task]]
         if twin == NONE:
@@ -87,7 +87,8 @@ class Reason:
             if tasks.end[task] == End.RETURNED and tasks.first_step[task] == tasks.last_step[task]
             else "ran"
         )
-        sentence = f"under eager start, `{tasks.label(task)}` {verb} inside {call}{phrases.at(model, tasks.site[task])}"
+        at = phrases.at(model, tasks.site[task])
+        sentence = f"under eager start, `{tasks.label(task)}` {verb} inside {call}{at}"
         twin = self._twins[task]
         if self._lazy.tasks.start[twin] == Start.NEVER:
             row = int(self._lazy.tasks.cancel[twin])

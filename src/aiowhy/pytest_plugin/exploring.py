@@ -1,6 +1,7 @@
 """`--aiowhy-explore` and its marker: each run of the search is the test's own setup, call and teardown."""
 
 import inspect
+import os
 import shlex
 from collections.abc import Generator
 from dataclasses import replace
@@ -180,11 +181,10 @@ def _told(item: pytest.Item, found: Report) -> str:
     assert found.failure is not None
     text = StringIO()
     console = Console(file=text, width=_PAIR_WIDTH, color_system=None, force_jupyter=False)
-    command = [
-        "pytest",
-        f"--aiowhy-replay={found.failure.token}",
-        item.config.cwd_relative_nodeid(item.nodeid),
-    ]
+    name = "::".join(
+        [os.path.relpath(item.path, item.config.invocation_params.dir), item.nodeid.partition("::")[2]]
+    )
+    command = ["pytest", f"--aiowhy-replay={found.failure.token}", name]
     print_verdict(console, found.headline, [*found.details(), f"Replay it: {shlex.join(command)}"], True)
     if columns := columns_of(found.failure):
         print_pair(console, *columns)

@@ -27,7 +27,7 @@ class FunctionRunner(InProcessRunner):
         if not asyncio.iscoroutine(coroutine):
             kind = type(coroutine).__name__
             self.refuse(AiowhyError(f"explore takes an async function, and this one returned {kind}"))
-        return coroutine  # type: ignore[return-value]
+        return coroutine
 
     def run(self, plan: Plan) -> Outcome:
         if plan.clock != VIRTUAL or not self._quick.is_usable:

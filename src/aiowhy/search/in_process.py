@@ -24,7 +24,7 @@ class Stopped(SystemExit):
 class InProcessRunner(Runner):
     """Its hooks are in place during the `with` block."""
 
-    def __init__(self, attempt: Callable[[], None], network_way_out: str | None) -> None:
+    def __init__(self, attempt: Callable[[], object], network_way_out: str | None) -> None:
         """`attempt` makes one run, and raises if that fails. Without a way out, the network is open."""
         self._attempt = attempt
         self._way_out = network_way_out
@@ -64,7 +64,7 @@ class InProcessRunner(Runner):
     def run(self, plan: Plan) -> Outcome:
         return self.run_with(plan, self._attempt)
 
-    def run_with(self, plan: Plan, attempt: Callable[[], None]) -> Outcome:
+    def run_with(self, plan: Plan, attempt: Callable[[], object]) -> Outcome:
         run = self.current = self._control.begin(plan)
         try:
             attempt()

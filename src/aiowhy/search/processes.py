@@ -134,7 +134,7 @@ def _kill(processes: list[psutil.Process]) -> None:
 
 @contextlib.contextmanager
 def leaving_no_process() -> Iterator[None]:
-    """For a command that owns its process: also on a signal, and also for children that left their session."""
+    """For a command that owns its process. It holds on a signal too, and for children in new sessions."""
     _adopt_orphans()
     older = set(psutil.Process().children(recursive=True))
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]

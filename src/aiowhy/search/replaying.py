@@ -30,7 +30,7 @@ def problem_of(token: Token, outcome: Outcome, model: "Model") -> Problem | None
 def divergence_of(token: Token, outcome: Outcome, problem: Problem | None) -> str:
     """A sentence on how the run differs from the one that was found, or nothing if it does not."""
     if missed := len(token.plan.delays.keys() - set(outcome.applied)):
-        how = f"it never came to the place of {missed} of the token's {words.count(len(token.plan.delays), 'delay')}"
+        how = f"it never came to the place of {words.count(missed, 'delay')}"
     elif outcome.debugged or (problem and problem.digest == token.failure):
         # A debugger catches the exception, or is left before the end.
         return ""

@@ -59,7 +59,7 @@ class _Search:
         notes.add_to(report, first)
 
     def _run_undisturbed(self, plan: Plan) -> Outcome:
-        """Settle the plan that all others vary. It is on the real clock if virtual time alone breaks the program."""
+        """Settle the plan that all others vary: on the real clock, if virtual time breaks the program."""
         began = time.monotonic()
         first = self._runner.run(replace(plan, survey=True))
         took = time.monotonic() - began

@@ -60,7 +60,7 @@ class Shrinker:
         return next(filter(self._fails, moved), delays)
 
     def with_margins(self, delays: Delays) -> Delays:
-        """Move each delay to a round value that is short, yet well inside the window in which the run fails."""
+        """Move each delay to a round value that is short, yet well inside the failing window."""
         # Later passes hand out the room that the first has made.
         for key in sorted(delays, key=delays.__getitem__, reverse=True) * min(len(delays), 3):
             spare = self._max_delay - sum(delays.values())

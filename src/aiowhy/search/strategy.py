@@ -1,9 +1,9 @@
 """Choosing where to delay a run, and by how much.
 
 A surveyed run is a map: its places, and the moments at which something happened or was due. A delay matters
-only by which of those moments it carries its place past, so most delays aim at a gap between two of them. A run
-that reaches new code, or a new pair of neighbouring steps, becomes a map for later runs: that is how a bug
-behind a timeout and its retry is reached.
+only by which of those moments it carries its place past, so most delays aim at a gap between two of them.
+A run that reaches new code, or a new pair of neighbouring steps, becomes a map for later runs: that is how
+a bug behind a timeout and its retry is reached.
 """
 
 import math
@@ -11,7 +11,7 @@ import random
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import astuple, replace
 from itertools import accumulate, chain, pairwise, zip_longest
 
 from aiowhy.search.report import Settings
@@ -108,7 +108,8 @@ class Strategy:
 
     def __init__(self, settings: Settings, usual: Plan, undisturbed: Outcome) -> None:
         self._settings = settings
-        self._usual = list(replace(usual, lengthens_sleeps=settings.sleep_as_io).as_json().values())[1:]
+        # A plan's fields after `delays`. Building one from them is quicker than `replace`.
+        self._usual = astuple(replace(usual, lengthens_sleeps=settings.sleep_as_io))[1:]
         self._draw = random.Random(settings.seed)
         self._first = first = Map({}, undisturbed, settings)
         self._maps: list[Map] = []
@@ -169,7 +170,7 @@ class Strategy:
         return self._added_to(self._first, _COUNTS[int(self._draw.random() * len(_COUNTS))])
 
     def _single_delays(self) -> Iterator[Delays]:
-        """Each delivery as late as can be. Then, taking turns, each into each gap, and each step as slow as can be."""
+        """Each delivery as late as can be, and then into each gap. In between, each step at its slowest."""
         first, most, draw = self._first, self._first.budget, self._draw
         places = draw.sample(first.deliveries, min(len(first.deliveries), _MOST_SCATTERED))
         aims = [(place, index) for place in places for index in first.reach(place, most)[:_MOST_SCATTERED]]

@@ -43,6 +43,7 @@ class Control:
     def uninstall(self) -> None:
         self.surroundings.run = None
         self._patches.undo()
+        self.surroundings.rewind_timers()
 
     def begin(self, told: Plan) -> Run:
         run = self.surroundings.run = Run(told, self.surroundings, self._end)

@@ -73,7 +73,7 @@ def _prepare(event: str, target: str) -> Callable[[], Any] | None:
 
 
 def _preload(modules: list[str]) -> bool:
-    """Import libraries once for all runs. That is refused if they open or start anything that runs would share."""
+    """Import libraries once for all runs. Refused if they open or start what runs would share."""
     descriptors = len(os.listdir("/dev/fd"))
     for name in modules:
         with suppress(Exception, SystemExit):

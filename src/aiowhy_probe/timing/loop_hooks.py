@@ -73,7 +73,7 @@ def _hook_steps(patches: Patches, around: Surroundings) -> None:
 
     def _run(self: Any) -> None:
         run = around.run
-        task = run and begin_step(run, self._callback)
+        task = None if run is None else begin_step(run, self._callback)
         try:
             stock_run(self)
         finally:
@@ -89,6 +89,7 @@ def begin_step(run: Run, callback: Any) -> Any:
     """Count a callback that is about to run, and stall it if the plan says so. Returns its task, if any."""
     run.clock.base += STEP_COST
     task = getattr(callback, "__self__", None)
+    locate: Callable[[Any], Site]
     if isinstance(task, TASK_TYPES):
         strand = run.strand_of(task)
         key = strand.position = strand.position + 1
@@ -117,9 +118,9 @@ def _hook_creation(patches: Patches, around: Surroundings) -> None:
 
     def create_task(self: Any, coro: Any, **options: Any) -> Any:
         run = around.run
-        parent = run and run.strand_here()
+        parent = None if run is None else run.strand_here()
         try:
-            task = stock_create(self, coro, **options)
+            task: Any = stock_create(self, coro, **options)
         except BaseException as error:
             drop_frames(error)
             raise

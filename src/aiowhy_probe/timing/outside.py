@@ -41,7 +41,7 @@ class Outside:
         self.listening = False
 
     def is_pending(self, descriptors: Iterable[int]) -> bool:
-        """Whether a child runs, an alarm is set, or data can come on these without this process sending it."""
+        """Whether a child runs, an alarm is set, or another process can send data on these."""
         self.listening = False
         if self.has_children() or self._has_alarm():
             return True

@@ -1,4 +1,4 @@
-"""A run that is a whole process: it begins before the program's first line, and reports as the process ends."""
+"""A run that is a whole process: it begins before the program's first line, and reports at exit."""
 
 import atexit
 import gc
@@ -35,7 +35,7 @@ class Process:
         self._control.install(like, owns_process=True)
         self._run: Run | None = None
         self._report_to: str | None = None
-        os._exit = self._leave  # type: ignore[assignment]
+        os._exit = self._leave
 
     def begin(self, told: Plan, report_to: str | None) -> Run:
         self._report_to = report_to

@@ -50,6 +50,8 @@ class _NeedsStock:
 
 
 class QuickLoop(_StockLoop):  # type: ignore[misc]
+    _stopping: bool
+    _thread_id: int | None
     _selector, _scheduled, _ssock, _csock = _NeedsStock(), _NeedsStock(), _NeedsStock(), _NeedsStock()
     _transports, _signal_handlers, _unix_server_sockets = _NeedsStock(), _NeedsStock(), _NeedsStock()
 
@@ -66,16 +68,16 @@ class QuickLoop(_StockLoop):  # type: ignore[misc]
     def become_stock(self) -> None:
         if type(self) is not QuickLoop:
             return
-        state = dict(vars(self))
-        self._run.is_quick = False
-        self.__class__ = _StockLoop
-        vars(self).clear()
+        loop: Any = self
+        state, loop.__dict__, loop.__class__ = vars(loop), {}, _StockLoop
+        _StockLoop.__init__(loop, selectors.DefaultSelector())
+        kept = state.keys() & vars(loop).keys() - {"_internal_fds", "_asyncgens"}
+        vars(loop).update({name: state[name] for name in kept})
+        loop._scheduled = [timer for _, timer in state["_timers"]]
+        loop._asyncgens.update(state["_asyncgens"])
         # Methods that were looked up before the change are still called after it.
-        self._run, self._clock, self._timers = state["_run"], state["_clock"], None  # type: ignore[assignment]
-        _StockLoop.__init__(self, selectors.DefaultSelector())
-        kept = state.keys() & vars(self).keys() - {"_internal_fds", "_asyncgens"}
-        vars(self).update({name: state[name] for name in kept}, _scheduled=[t for _, t in state["_timers"]])
-        self._asyncgens.update(state["_asyncgens"])
+        loop._run, loop._clock, loop._timers = state["_run"], state["_clock"], None
+        loop._run.is_quick = False
 
     def _asyncgen_firstiter_hook(self, generator: Any) -> None:
         if type(self._asyncgens) is set:

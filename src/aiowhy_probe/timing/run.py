@@ -5,6 +5,7 @@ import random
 import weakref
 from _thread import get_ident, get_native_id
 from collections.abc import Callable
+from time import monotonic as real_monotonic
 from time import sleep as real_sleep
 from typing import Any, NoReturn
 
@@ -35,6 +36,14 @@ class Surroundings:
         self.bystanders = set(threads.thread_ids()) - {get_native_id()}
         self.run: Run | None = None
         self.replaced_uvloop = False
+        self.open_loops: weakref.WeakSet[Any] = weakref.WeakSet()
+
+    def rewind_timers(self) -> None:
+        """Back on the real clock, a loop that lives on must not wait out the time that was skipped."""
+        ahead = self.clock.peek() - real_monotonic()
+        for loop in self.open_loops:
+            for timer in loop._scheduled:
+                timer._when -= ahead
 
 
 class Run:
@@ -209,6 +218,9 @@ class Run:
     def finish(self) -> Outcome:
         if self._keeper is not None:
             self._keeper.closed = True
+        for loop in self.pollers:
+            if not loop.is_closed():
+                self.surroundings.open_loops.add(loop)
         for reference in self.failed:
             if (task := reference()) is not None and task._log_traceback:
                 self.signals.add(f"unretrieved {survey.task_name(task)}")

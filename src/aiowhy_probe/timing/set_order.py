@@ -1,7 +1,7 @@
 """Hashing tasks and futures by their turn instead of their address.
 
-Sets of them decide the order of `wait`'s results, of `as_completed` and of cancelling at shutdown. By address,
-that order changes with any allocation, so a failure would come and go when the recorder is switched on.
+Sets of them decide the order of `wait`'s results, of `as_completed` and of cancelling at shutdown. By
+address, that order changes with any allocation, so a failure would come and go with the recorder.
 """
 
 import asyncio

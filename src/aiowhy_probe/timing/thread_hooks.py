@@ -1,7 +1,7 @@
 """Threads take turns with the loop, and can be delayed.
 
-A delay really holds the thread up, as the operating system could. So no order is made up: whatever comes after
-it in that thread, or waits for it, is late too.
+A delay really holds the thread up, as the operating system could. So no order is made up: whatever comes
+after it in that thread, or waits for it, is late too.
 """
 
 import asyncio

@@ -51,7 +51,7 @@ class VirtualClock:
         self.notes_readers = self.was_read = False
 
     def restart(self, always_flows: bool) -> float:
-        """Begin a run, and return its start. Time never goes back, since the program may keep what it read."""
+        """Begin a run, and return its start. Time never goes back: the program may keep what it read."""
         self.base = self.peek()
         self.always_flows = always_flows
         self.flowed = self.was_read = False
