@@ -1,6 +1,6 @@
 """Small programs with their expected findings, and a quick way to record and judge one.
 
-A file of tests/rules/programs holds many programs, each under a line `### name options`. A comment `# <- rule`
+A file of tests/rules/programs holds programs, each under a line `### name options`. A comment `# <- rule`
 marks a finding's line, and `# says: text` gives words that the findings must hold. The options:
 
     hangs    it is ended by SIGTERM once its findings are there, or half a second after it prints READY

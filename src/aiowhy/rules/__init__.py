@@ -7,12 +7,16 @@ from aiowhy.rules.settings import Settings, known_rules, load_settings
 
 if TYPE_CHECKING:
     from aiowhy.model import Model
+    from aiowhy.model.table import Flags
 
 __all__ = ["RULES", "Evidence", "Finding", "Settings", "find", "known_rules", "load_settings"]
 
 
-def find(model: "Model", settings: Settings | None = None) -> list[Finding]:
-    """The findings that are not silenced, the gravest rule first. Without `settings`, the defaults hold."""
+def find(model: "Model", settings: Settings | None = None, tasks: "Flags | None" = None) -> list[Finding]:
+    """The findings that are not silenced, the gravest rule first. Without `settings`, the defaults hold.
+
+    With `tasks`, a flag for each task, only those count as abandoned or as having lost an exception.
+    """
     from aiowhy.rules.judging import judge
 
-    return judge(model, settings or Settings())
+    return judge(model, settings or Settings(), tasks)

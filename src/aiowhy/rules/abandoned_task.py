@@ -37,7 +37,7 @@ def faults(run: Run) -> Iterator[Fault]:
     covered = run.awaited_in(stopped[owners & (stopped != NONE)]) | (
         in_group & pick(owners, tasks.parent, False)
     )
-    chosen = np.flatnonzero(left & is_users & ~excused & ~covered)
+    chosen = np.flatnonzero(left & is_users & ~excused & ~covered & run.judged)
     for task, count in repeats(chosen, run.task_site[chosen]):
         yield _describe(run, task, int(cancel[task]), int(stopped[task]), count)
 

@@ -144,7 +144,8 @@ def _describe_cycle(run: Run, holders: Holders, waits: Waits, steps: list[int], 
             else "Release it before waiting for the task."
         )
     if time != np.inf:
-        message += f" It lasted {words.duration(time - model.steps.end[steps].max())}, until a cancellation broke it."
+        lasted = words.duration(time - model.steps.end[steps].max())
+        message += f" It lasted {lasted}, until a cancellation broke it."
     evidence = [fact for step in steps[:_MOST_LISTED] for fact in _wait_facts(run, holders, step, time)]
     place = next((site for step in steps if (site := _site(run, step))), 0)
     return Fault(model.sites[place], message, fix if locks else "Remove one of these awaits.", evidence)

@@ -6,14 +6,15 @@ from importlib import import_module
 
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
+from aiowhy.model.table import Flags
 from aiowhy.rules.comments import Comments
 from aiowhy.rules.finding import RULES, Evidence, Finding
 from aiowhy.rules.run import Fact, Fault, Run
 from aiowhy.rules.settings import Settings
 
 
-def judge(model: Model, settings: Settings) -> list[Finding]:
-    run = Run(model, settings)
+def judge(model: Model, settings: Settings, tasks: Flags | None) -> list[Finding]:
+    run = Run(model, settings, tasks)
     comments = Comments(model.sites, run.syntax)
     findings = []
     for rule in RULES:

@@ -57,7 +57,7 @@ def faults(run: Run) -> Iterator[Fault]:
     if not len(errors):
         return
     rows = _last_rows(run)
-    rows = rows[_is_final(run, rows) & ~_has_waiter(run, rows)]
+    rows = rows[_is_final(run, rows) & ~_has_waiter(run, rows) & pick(run.judged, errors.task[rows], True)]
     # An exception from before the recording began belongs to an earlier one.
     rows = rows[(errors.time[rows] >= 0) | run.model.trace.wrapped | run.model.trace.skipped]
     tracebacks: dict[tuple[int, ...], int] = {}
@@ -72,7 +72,8 @@ def _last_rows(run: Run) -> Indexes:
     errors = run.model.table("errors")
     keys = errors.error * len(run.model.processes) + errors.process
     rows: Indexes = np.sort(len(errors) - 1 - np.unique(keys[::-1], return_index=True)[1])
-    return rows[errors.fate[rows] != format.READ]
+    unread: Indexes = rows[errors.fate[rows] != format.READ]
+    return unread
 
 
 def _is_final(run: Run, rows: Indexes) -> Flags:

@@ -42,8 +42,9 @@ class Fault:
 
 
 class Run:
-    def __init__(self, model: Model, settings: Settings) -> None:
+    def __init__(self, model: Model, settings: Settings, tasks: Flags | None) -> None:
         self.model, self.settings = model, settings
+        self.judged: Flags = np.ones(len(model.tasks), np.bool_) if tasks is None else tasks
         self.syntax = Syntax(model.sites)
         self.loop_process: Indexes = np.array([loop.process for loop in model.loops], np.int32)
 

@@ -89,7 +89,7 @@ def _next_uncancel(model: Model, task: Indexes, step: Indexes) -> Indexes:
 
 
 def _raised_in(model: Model, rows: Indexes) -> Indexes:
-    """A request is passed on to an awaited task, in the next row. Unless that ends cancelled, it stays there."""
+    """A request passes to an awaited task, in the next row, and stays there unless that ends cancelled."""
     cancels, steps = model.table("cancels"), model.steps
     rows = rows.copy()
     moving = np.arange(len(rows))

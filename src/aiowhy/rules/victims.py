@@ -47,7 +47,7 @@ class Victims:
         model, steps = self._model, self._model.steps
         first = int(steps.start.searchsorted(block.end))
         deadline = block.end - self._least
-        later = np.arange(first, max(self._earliest_due_from.searchsorted(deadline), first))
+        later = np.arange(first, max(int(self._earliest_due_from.searchsorted(deadline)), first))
         later = later[(steps.loop[later] == block.loop) & (self._due[later] < deadline)]
         if block.step != NONE and len(later) >= _MASS_CREATION:
             later = later[steps.queued_by[later] != block.step]

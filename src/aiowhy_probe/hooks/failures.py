@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 from itertools import count
 from sys import _getframe
-from types import FrameType, TracebackType
+from types import BuiltinFunctionType, FrameType, TracebackType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites, stacks
@@ -264,7 +264,7 @@ def _note_set_exception(future: Any, exception: Exception) -> None:
 
 
 def _wakes_task(callback: Any) -> bool:
-    return type(callback) is type(len) and isinstance(callback.__self__, TASK_TYPES)
+    return type(callback) is BuiltinFunctionType and isinstance(callback.__self__, TASK_TYPES)
 
 
 def _through_users_code(exception: BaseException) -> bool:

@@ -45,7 +45,7 @@ def _hook_methods(loop_type: type) -> None:
 
 
 def _on_subclass(cls: type, /, **kwargs: Any) -> None:
-    super(asyncio.AbstractEventLoop, cls).__init_subclass__(**kwargs)  # type: ignore[arg-type]
+    super(asyncio.AbstractEventLoop, cls).__init_subclass__(**kwargs)  # type: ignore[misc]
     if asyncio.AbstractEventLoop in cls.__bases__:
         _hook_if_compiled(cls)
 
