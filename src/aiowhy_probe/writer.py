@@ -77,7 +77,8 @@ class Writer:
             self._sites_written = defined
         if self.file:
             # A keyframe must fit in the ring. The oldest tasks come first, and need it most.
-            tables = _rows_of(tables, 0, self.file.keep // 4 // _BYTES_PER_TASK)
+            most = self.file.keep // 4 // _BYTES_PER_TASK
+            tables = {name: _rows_of(tables, name, 0, most) for name in tables}
         notes = [process, *loops, *self._new_sites(0, defined)]
         self._keyframe_size = self._write(time, notes, tables, framing.KEYFRAME)
         self._keyframe_progress = self.file.progress if self.file else 0
@@ -87,8 +88,7 @@ class Writer:
         """Returns how many bytes it took."""
         first, self._sites_written = self._sites_written, len(sites.defined)
         self.ended = ended
-        if "steps" in tables:
-            self._steps_written += len(tables["steps"][0]) // journal.tables["steps"].width
+        self._steps_written += _count(tables, "steps") if "steps" in tables else 0
         size = self._write(time, [*self._new_sites(first, self._sites_written), *notes], tables, 0)
         self._since_keyframe += size
         return size
@@ -142,21 +142,30 @@ def site_notes(fresh: list[tuple[list[Any], CodeType | None]]) -> Notes:
     ]
 
 
+def _count(tables: Tables, name: str) -> int:
+    return len(tables[name][0]) // journal.tables[name].width
+
+
 def _longest(tables: Tables) -> int:
-    return max((len(rows) // journal.tables[name].width for name, (rows, _) in tables.items()), default=0)
+    return max((_count(tables, name) for name in tables), default=0)
 
 
-def _rows_of(tables: Tables, first: int, last: int) -> Tables:
-    return {
-        name: (rows[first * (width := journal.tables[name].width) : last * width], values[first:last])
-        for name, (rows, values) in tables.items()
-    }
+def _rows_of(tables: Tables, name: str, first: int, last: int) -> tuple[bytes, list[object]]:
+    rows, values = tables[name]
+    width = journal.tables[name].width
+    return rows[first * width : last * width], values[first:last]
 
 
 def _split(notes: Notes, tables: Tables, rows: int) -> Iterator[tuple[Notes, Tables]]:
-    yield notes, _rows_of(tables, 0, rows)
-    for first in range(rows, _longest(tables), rows):
-        yield [], _rows_of(tables, first, first + rows)
+    """Each part takes an equal share of every table, so that steps lie near the rows that they lean on."""
+    parts = max(-(-_longest(tables) // rows), 1)
+    counts = {name: _count(tables, name) for name in tables}
+    for part in range(parts):
+        share = {
+            name: _rows_of(tables, name, count * part // parts, count * (part + 1) // parts)
+            for name, count in counts.items()
+        }
+        yield [] if part else notes, share
 
 
 def _halves(notes: Notes, tables: Tables) -> list[tuple[Notes, Tables]]:

@@ -65,6 +65,23 @@ def test_the_oldest_goes_and_long_lived_tasks_keep_their_names(project, keep):
     assert project.json("check")["findings"] == []
 
 
+def test_one_flush_that_is_larger_than_the_ring(project):
+    source = """
+        import asyncio
+        from aiowhy_probe import ticker
+        async def brief():
+            pass
+        async def main():
+            ticker.stop()
+            for _ in range(300):
+                await asyncio.gather(*(brief() for _ in range(100)))
+        asyncio.run(main())
+    """
+    project.record(source, "-o", "t", "--keep", "100KB")
+    model = load_model(project.folder / "t")
+    assert len(model.tasks.named("brief")) > 0.8 * len(model.tasks) > 1000
+
+
 def test_an_idle_process_is_not_pushed_out_by_a_busy_one(project):
     project.write(CHURN)
     project.write(

@@ -24,7 +24,7 @@ _VALUES: dict[str, Any] = {
     "names": str,
     "output": str,
     "failures": _ERROR,
-    "errors": {"type": str, "message": str, "traceback": [int]},
+    "errors": _ERROR,
 }
 _CONTENTS = {"notes": [{"kind": str}], "blocks": [(str, int, int)], "values": {str: list}}
 _LARGEST_NUMBER = 2**63 - 1
