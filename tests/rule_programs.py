@@ -3,7 +3,7 @@
 A file of tests/rules/programs holds programs, each under a line `### name options`. A comment `# <- rule`
 marks a finding's line, and `# says: text` gives words that the findings must hold. The options:
 
-    hangs    it is ended by SIGTERM once its findings are there, or half a second after it prints READY
+    hangs    it is ended by SIGTERM once its findings are there, or soon after it prints READY
     ctrl-c   the same, by SIGINT
     times-out   it is ended as by --timeout
     fails    it exits with an error
@@ -63,9 +63,7 @@ def look_alikes():
     for path in sorted((Path(__file__).parent / "rules" / "programs").glob("*.txt")):
         for heading, body in re.findall(r"^### ([^\n]*)\n(.*?)(?=^### |\Z)", path.read_text(), re.M | re.S):
             name, *options = heading.split()
-            starts_itself = re.search(
-                r"asyncio\.(run|new_event_loop)\(|^main\(|run_app|uvicorn\.run", body, re.M
-            )
+            starts_itself = re.search(r"asyncio\.(run|new_event_loop)\(|^main\(|run_app", body, re.M)
             source = _IMPORTS + body + ("" if starts_itself else "asyncio.run(main())\n")
             programs.append(Program(f"{path.stem}/{name}", source, set(options)))
     return programs
@@ -107,7 +105,7 @@ class _Ending:
         model = load_model(self._trace)
         if self._due is None and model.processes:
             if "READY" in self._log.read_text():
-                self._due = time.monotonic() + 0.5
+                self._due = time.monotonic() + (1.5 if self._rules else 0.5)
             elif self._rules and self._rules <= {finding.rule for finding in find(model)}:
                 self._due = 0
         if self._due is not None and time.monotonic() >= self._due:

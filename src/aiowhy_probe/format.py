@@ -106,6 +106,8 @@ LOOP_STARTED, LOOP_STOPPED, LOOP_INTERRUPTED, LOOP_EXITED, LOOP_CLOSED = range(5
 NOT_HIDDEN, BY_CANCEL, BY_GATHER, BY_WAIT, BY_SHIELD, BY_THREAD_FUTURE, BY_SHUTDOWN, IN_CALLBACK = range(8)
 # `errors.fate`. GONE: its future was destroyed unread. LOGGED: it went to the loop's exception handler.
 UNREAD, READ, GONE, LOGGED = range(4)
+# In a program that is killed, an exception younger than this may have been just about to be read.
+UNREAD_SECONDS = 0.3
 # `long_samples.flags`
 SETTING_UP, INPUT_WAITING = 1, 2
 # `output.stream`

@@ -13,7 +13,7 @@ def is_users(frame: FrameType | None) -> bool:
 
 
 def outside_probe(frame: FrameType | None) -> FrameType | None:
-    while frame is not None and sites.owners[frame.f_code.co_filename] >= sites.PROBE:
+    while frame is not None and sites.owners[frame.f_code.co_filename] == sites.PROBE:
         frame = frame.f_back
     return frame
 

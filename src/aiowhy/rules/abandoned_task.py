@@ -27,10 +27,10 @@ def faults(run: Run) -> Iterator[Fault]:
     time = pick(model.table("cancels").time, cancel, np.inf)
     stopped = _last_pauses(run, time)
     excused = _already_cancelled(run) | _interrupted(run, time)
-    # A library's task that once called the user's code is the user's only while it stands in that code.
-    is_users = run.users_task & ((tasks.handler == 0) | (pick(model.steps.site, stopped, 0) != 0))
-    # asyncio closes a dropped generator in a task, if there is time.
-    is_users &= ~model.sites.flags(lambda site: site.function == "async_generator_athrow")[tasks.coroutine]
+    # A library's task that runs the user's code is the user's to end only if the user's line asked for it,
+    # and while it stands in that code. A server's request is not, nor is the closing of a dropped generator.
+    asked_for = (tasks.site != 0) & (pick(model.steps.site, stopped, 0) != 0)
+    is_users = run.users_task & ((tasks.handler == 0) | asked_for)
     # One that another task waits for shares that task's fate, and needs no finding of its own.
     owners = left & (is_users | excused)
     in_group = model.sites.flags(lambda via: via.function == "TaskGroup.create_task")[tasks.via]

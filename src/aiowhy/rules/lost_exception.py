@@ -85,7 +85,11 @@ def _is_final(run: Run, rows: Indexes) -> Flags:
     )
     closed = pick(np.isfinite(run.loop_times(format.LOOP_CLOSED)), loop, False) & run.has_end[process]
     stranded = np.isin(loop, list(run.stranded))
-    final: Flags = (errors.fate[rows] != format.UNREAD) | closed | stranded | run.is_over[process]
+    last_time = np.array([each.last_time for each in run.model.processes])[process]
+    had_time = run.has_end[process] | (last_time - errors.time[rows] >= format.UNREAD_SECONDS)
+    final: Flags = (
+        (errors.fate[rows] != format.UNREAD) | closed | stranded | (run.is_over[process] & had_time)
+    )
     return final
 
 

@@ -68,7 +68,14 @@ class Run:
         """For each process: the program has exited, and the trace has not lost its end."""
         trace = self.model.trace
         over = bool(trace.exit) and not trace.cut_bytes
-        return np.array([over and not record.lost_between for record in trace.records], np.bool_)
+        to_the_last = not (trace.damaged_bytes or trace.header.failure)
+        return np.array(
+            [
+                over and not each.lost_between and not each.notes["fault"] and (each.ended or to_the_last)
+                for each in trace.records
+            ],
+            np.bool_,
+        )
 
     @cached_property
     def has_end(self) -> Flags:
