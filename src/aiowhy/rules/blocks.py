@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiowhy.model import NONE, Model
-from aiowhy.model.table import Indexes, Table, Times
+from aiowhy.model.table import Flags, Indexes, Table, Times
 from aiowhy_probe import format
 
 # A look that came this late, with the thread hardly running meanwhile, may only show a paused machine.
@@ -96,7 +96,7 @@ def _measure(
     )
 
 
-def _in_probe(model: Model) -> np.ndarray:
+def _in_probe(model: Model) -> Flags:
     return model.sites.flags(lambda site: site.file.startswith("<aiowhy step"))
 
 

@@ -163,7 +163,7 @@ def _describe_stranded(run: Run, holders: Holders, waiting: Indexes, time: float
     if not len(waiting):
         return
     evidence: list[Fact] = []
-    for position, count in list(repeats(np.arange(len(waiting)), steps.site[waiting]))[:_MOST_LISTED]:
+    for position, count in repeats(np.arange(len(waiting)), steps.site[waiting])[:_MOST_LISTED]:
         evidence += _wait_facts(run, holders, int(waiting[position]), time, others=count - 1)
     step = int(waiting[0])
     yield Fault(

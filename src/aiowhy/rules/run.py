@@ -1,12 +1,15 @@
 """What several rules need to know of a run, and the form in which they hand in a fault."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from aiowhy.analysis.spans import run_starts
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
 from aiowhy.model.table import Flags, Indexes, Times, pick
@@ -184,13 +187,13 @@ class Run:
         return int(recent[-1]) if len(recent) else NONE
 
 
-def repeats(rows: Indexes, *keys: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The first of each set of rows whose keys are equal, and the size of that set."""
+def groups(*keys: NDArray[Any]) -> list[Indexes]:
+    """The positions at which all keys are equal, in order of their first."""
     order = np.lexsort(keys)
-    opens = np.zeros(len(rows), np.bool_)
-    opens[:1] = True
-    for key in keys:
-        opens[1:] |= key[order][1:] != key[order][:-1]
-    firsts = np.flatnonzero(opens)
-    counts = np.diff(firsts, append=len(rows))
-    return iter(sorted(zip(rows[order[firsts]].tolist(), counts.tolist(), strict=True)))
+    firsts = np.flatnonzero(run_starts(*(key[order] for key in keys)))
+    return sorted(np.split(order, firsts)[1:], key=lambda positions: int(positions[0]))
+
+
+def repeats(rows: Indexes, *keys: NDArray[Any]) -> list[tuple[int, int]]:
+    """The first of each set of rows whose keys are equal, and the size of that set."""
+    return [(int(rows[alike[0]]), len(alike)) for alike in groups(*keys)]

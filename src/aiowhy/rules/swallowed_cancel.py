@@ -2,8 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -13,9 +12,12 @@ from aiowhy.model.kinds import Canceller, End
 from aiowhy.model.places import Site
 from aiowhy.model.table import Groups, Indexes, pick
 from aiowhy.rules.catching import Catcher, Doubt, find_catcher
-from aiowhy.rules.run import Fact, Fault, Run
+from aiowhy.rules.run import Fact, Fault, Index, Run, groups
 from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
+
+# Whether a pause is work and not cleanup, given the line at which the task was cancelled.
+IsWork = Callable[[Site, Site], bool]
 
 # How many of the pauses after a cancellation are looked at.
 _MOST_PAUSES = 200
@@ -28,37 +30,36 @@ _FIX_SUPPRESS = (
 
 def faults(run: Run) -> Iterator[Fault]:
     model, cancels = run.model, run.model.table("cancels")
-    if not len(cancels):
+    rows, until = _outlived(model) if len(cancels) else (np.zeros(0, np.int32),) * 2
+    if not len(rows):
         return
-
-    @cache
-    def catcher_of(stack: tuple[int, ...]) -> Catcher | None:
-        return find_catcher(run.syntax, [model.sites[site] for site in stack])
-
-    rows, until = _outlived(model)
-    raised_in = _raised_in(model, rows)
-    found: dict[tuple[int, ...], Fault] = {}
-    for row, end, inner, stack in zip(
-        rows.tolist(), until.tolist(), raised_in.tolist(), _stacks(model, raised_in), strict=True
-    ):
-        catcher = catcher_of(stack)
-        if catcher is None or not _can_tell(run, row, catcher):
+    inner = _raised_in(model, rows)
+    stacks = _stacks(model, inner)
+    numbers = {stack: number for number, stack in enumerate(dict.fromkeys(stacks))}
+    ends = (model.tasks.end[cancels.task[each]] for each in (rows, inner))
+    circumstances = [cancels.via[rows], cancels.by[rows], cancels.process[rows], inner == rows, *ends]
+    paused_at = model.steps.site[cancels.delivered[rows]]
+    for alike in groups(np.array([numbers[stack] for stack in stacks]), paused_at, *circumstances):
+        first = alike[0]
+        catcher = find_catcher(run.syntax, [model.sites[site] for site in stacks[first]])
+        is_work = catcher and _test_for_work(run, int(rows[first]), int(inner[first]), catcher)
+        if catcher is None or is_work is None:
             continue
-        if inner == row:
-            step = _first_pause(model, row, end, partial(catcher.is_work, _is_ctrl_c(model, row)))
-        elif model.tasks.end[cancels.task[inner]] == End.RETURNED and not catcher.doubt:
-            # The awaited task took the cancellation and returned, so this one never learned of it.
-            step = _first_pause(model, row, end, operator.eq)
-        else:
-            continue
-        if step != NONE:
-            first = found.get(stack)
-            found[stack] = (
-                replace(first, count=first.count + 1)
-                if first
-                else _describe(model, row, inner, step, catcher)
-            )
-    yield from found.values()
+        pauses = _first_pauses(model, rows[alike], until[alike], is_work)
+        if len(found := np.flatnonzero(pauses != NONE)):
+            shown = alike[found[0]]
+            yield _describe(model, rows[shown], inner[shown], pauses[found[0]], catcher, len(found))
+
+
+def _test_for_work(run: Run, row: int, inner: int, catcher: Catcher) -> IsWork | None:
+    model = run.model
+    if not _can_tell(run, row, catcher):
+        return None
+    if inner == row:
+        return partial(catcher.is_work, _is_ctrl_c(model, row))
+    # The awaited task took the cancellation and returned, so this one never learned of it.
+    returned = model.tasks.end[model.table("cancels").task[inner]] == End.RETURNED
+    return operator.eq if returned and not catcher.doubt else None
 
 
 def _outlived(model: Model) -> tuple[Indexes, Indexes]:
@@ -139,21 +140,26 @@ def _can_tell(run: Run, row: int, catcher: Catcher) -> bool:
     return bool(by_user or cancels.by[row] == Canceller.SHUTDOWN or model.sites[cancels.via[row]].is_asyncio)
 
 
-def _first_pause(model: Model, row: int, until: int, is_work: Callable[[Site, Site], bool]) -> int:
-    """The first step after the cancellation that paused at work, given where the task had stood."""
-    cancels, steps = model.table("cancels"), model.steps
-    step = int(cancels.delivered[row])
-    cancelled_at = model.sites[steps.site[steps.previous[step]]]
+def _first_pauses(model: Model, rows: Indexes, until: Indexes, is_work: IsWork) -> Indexes:
+    """After each of these cancellations, which are alike, the first step that paused at work."""
+    steps = model.steps
+    step = model.table("cancels").delivered[rows]
+    cancelled_at = model.sites[steps.site[steps.previous[step[0]]]]
+    found, searching = np.full(len(rows), NONE, np.int32), np.arange(len(rows))
     for _ in range(_MOST_PAUSES):
-        if step == NONE or step >= until:
+        sites = np.unique(steps.site[step])
+        working = [site for site in sites if site and is_work(model.sites[site], cancelled_at)]
+        at_work = np.isin(steps.site[step], working)
+        found[searching[at_work]] = step[at_work]
+        step = steps.next[step]
+        goes_on = ~at_work & (step != NONE) & (step < until[searching])
+        step, searching = step[goes_on], searching[goes_on]
+        if not len(step):
             break
-        if steps.site[step] and is_work(model.sites[steps.site[step]], cancelled_at):
-            return step
-        step = int(steps.next[step])
-    return NONE
+    return found
 
 
-def _describe(model: Model, row: int, inner: int, step: int, catcher: Catcher) -> Fault:
+def _describe(model: Model, row: Index, inner: Index, step: Index, catcher: Catcher, count: int) -> Fault:
     cancels, steps = model.table("cancels"), model.steps
     label, delivered = model.tasks.label(cancels.task[row]), cancels.delivered[inner]
     raised_at = steps.site[steps.previous[delivered]]
@@ -163,8 +169,9 @@ def _describe(model: Model, row: int, inner: int, step: int, catcher: Catcher) -
         f"{label} was cancelled, but `{catcher.construct}` caught that, and the task carried on.",
         _FIX_SUPPRESS if "suppress" in catcher.construct else _FIX,
         [
-            Fact(f"{canceller(model, row)} cancelled {label}", cancels.site[row], cancels.step[row]),
+            Fact(f"{canceller(model, int(row))} cancelled {label}", cancels.site[row], cancels.step[row]),
             Fact(f"CancelledError was raised in {where}{at(model, raised_at)}", raised_at, delivered),
             Fact(f"{label} went on, and paused again{at(model, steps.site[step])}", steps.site[step], step),
         ],
+        count,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from aiowhy.model import NONE
 from aiowhy.model.kinds import End
-from aiowhy.model.table import Flags, Indexes, Times, one_of, pick
+from aiowhy.model.table import Flags, Indexes, Table, Times, one_of, pick
 from aiowhy.rules.blocks import Block
 from aiowhy.rules.run import Run
 from aiowhy_probe import format
@@ -55,6 +55,8 @@ class Victims:
         if block.input_since < deadline:
             polled = self._first_poll(block, first)
             later, due = np.append(later, polled), np.append(due, np.full(len(polled), block.input_since))
+        overdue, deadlines = self._cancelled_sleepers(block)
+        later, due = np.append(later, overdue), np.append(due, deadlines)
         others = self._stand_for_others(block, later)
         later, due = later[others], due[others]
         is_users = (
@@ -68,6 +70,28 @@ class Victims:
             for row in order[:_MOST_LISTED]
         ]
         return named, len(order)
+
+    @cached_property
+    def _cut_sleeps(self) -> Table:
+        """Sleeps that a cancellation ended after their deadline: the `step` that woke, in order of `cut`."""
+        steps, timers = self._model.steps, self._model.table("timers")
+        rows = np.flatnonzero((timers.site == 0) & (pick(steps.state, timers.step, 0) == format.SLEEP))
+        woken = steps.next[timers.step[rows]]
+        late = (pick(steps.source, woken, 0) == format.FUTURE_CANCELLED) & (
+            steps.since[woken] > timers.due[rows]
+        )
+        rows, woken = rows[late], woken[late]
+        order = np.argsort(steps.since[woken], kind="stable")
+        return Table({"step": woken[order], "due": timers.due[rows[order]], "cut": steps.since[woken[order]]})
+
+    def _cancelled_sleepers(self, block: Block) -> tuple[Indexes, Times]:
+        """A heartbeat that is cancelled right after the block was overdue, though its timer never fired."""
+        sleeps = self._cut_sleeps
+        later = slice(sleeps.cut.searchsorted(block.start + self._least), None)
+        step, due = sleeps.step[later], sleeps.due[later]
+        overdue = due < np.minimum(sleeps.cut[later], block.end) - self._least
+        overdue &= self._model.steps.loop[step] == block.loop
+        return step[overdue], due[overdue]
 
     def _stand_for_others(self, block: Block, later: Indexes) -> Flags:
         """Leaves out the blocking task's own steps, and the relays to tasks that are counted themselves."""

@@ -7,7 +7,7 @@ import numpy as np
 from aiowhy.analysis import words
 from aiowhy.model import NONE
 from aiowhy.model.places import NO_SITE, Site
-from aiowhy.model.table import pick
+from aiowhy.model.table import Indexes, pick
 from aiowhy.rules.run import Fact, Fault, Run, repeats
 from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
@@ -39,7 +39,7 @@ def faults(run: Run) -> Iterator[Fault]:
         yield _describe(run, row, int(steps[row]), float(late[row]), count)
 
 
-def _queued_steps(run: Run) -> np.ndarray:
+def _queued_steps(run: Run) -> Indexes:
     """For each call, the step that it queued, or NONE."""
     steps, calls = run.model.steps, run.model.table("unsafe_calls")
     found = np.full(len(calls), NONE, np.int32)

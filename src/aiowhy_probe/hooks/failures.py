@@ -45,7 +45,7 @@ class _Error:
         self.proxy: Any = None
 
     def write(self) -> None:
-        # It is written once more when it has aged, since an idle program's record would otherwise end before that.
+        # It is written again once it has aged, or an idle program's record would end before that.
         state = (self.fate, self.hidden, clock.now() - self.origin[2] > format.UNREAD_SECONDS)
         # Most exceptions are read at once, and leave no row.
         if state != self.written and (self.written or self.fate != format.READ):
