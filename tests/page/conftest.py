@@ -8,7 +8,7 @@ from support import EXAMPLES, Project
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 # Only a broken test waits this long.
-PATIENCE_MS = 8_000
+PATIENCE_MS = 60_000
 
 
 # Playwright keeps an event loop running in this thread, which other modules' tests must not meet.

@@ -140,6 +140,14 @@ def test_a_finding_leads_to_its_line_and_step(shop):
     expect(shop.locator(".chip.now")).to_contain_text("pack #18")
 
 
+def test_a_rule_that_the_project_ignores_stays_off_the_page(project, shop_project, visit):
+    project.write('[tool.aiowhy]\nignore = ["blocked-loop"]', "pyproject.toml")
+    project.aiowhy("view", shop_project.folder / "shop.aiowhy", "-o", "page.html")
+    page = visit(project.folder / "page.html")
+    page.get_by_role("tab", name="Findings").click()
+    expect(page.locator(".list")).to_have_text("No findings.")
+
+
 def test_the_slowest_tasks_are_one_click_away(shop):
     shop.get_by_role("tab", name="Slowest").click()
     first = shop.locator(".item.slow").first
@@ -178,6 +186,36 @@ def test_ten_thousand_tasks_are_all_there_but_few_are_drawn(view):
     page.keyboard.press("ArrowLeft")
     expect(page.get_by_role("treeitem", selected=True)).to_have_text("worker #10000")
     assert page.locator("*").count() < 2000
+
+
+def test_a_busy_server_has_a_lane_for_each_handler(view):
+    page = view("""
+        import asyncio, httpx, uvicorn
+        from fastapi import FastAPI
+
+        api = FastAPI()
+
+        @api.get("/")
+        async def menu():
+            await asyncio.sleep(0.001)
+
+        async def main():
+            server = uvicorn.Server(uvicorn.Config(api, port=0, log_level="warning"))
+            serving = asyncio.create_task(server.serve())
+            while not server.started:
+                await asyncio.sleep(0.01)
+            port = server.servers[0].sockets[0].getsockname()[1]
+            async with httpx.AsyncClient(timeout=None, trust_env=False) as client:
+                await asyncio.gather(*(client.get(f"http://127.0.0.1:{port}") for _ in range(20)))
+            server.should_exit = True
+            await serving
+
+        asyncio.run(main())
+    """)
+    page.get_by_role("searchbox").fill("menu")
+    expect(page.get_by_role("treeitem").last).to_have_text(f"▸menu{TIMES}20")
+    page.keyboard.press("Enter")
+    expect(page.locator(".sentence .who")).to_have_text("menu #1")
 
 
 def test_a_long_chain_of_creators_stays_shallow(view):

@@ -38,13 +38,12 @@ def command(
     opens: bool | None,
 ) -> None:
     """Write one offline page that steps through a run. It holds source and output."""
-    from aiowhy import page, rules
+    from aiowhy import page
 
-    scope = page.Scope(since, until, internals, rules.load_settings())
     model = open_model(trace)
     output = output or _default_output(trace)
     page.check_page_path(output)
-    page.write_page(output, page.render(model, scope))
+    page.write_page(output, page.render(model, page.Scope(since, until, internals)))
     click.echo(f"Wrote {printable(str(output))}. It holds the program's source and output.")
     if _is_on_desktop() if opens is None else opens:
         import webbrowser

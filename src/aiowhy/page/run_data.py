@@ -22,7 +22,7 @@ from aiowhy.terminal.text import printable
 
 def describe(model: Model, scope: Scope, difference: int = NONE) -> dict[str, Any]:
     """`difference` is the step to mark, for a run that is compared with another."""
-    findings = rules.find(model, scope.settings)
+    findings = rules.find(model, rules.load_settings())
     notable = [difference, *map(focus_of, findings)]
     window = Window(model, scope, next((step for step in notable if step != NONE), NONE))
     slowness = Slowness(model)

@@ -11,7 +11,6 @@ from aiowhy.analysis.period import select_period
 from aiowhy.analysis.selection import select
 from aiowhy.model import NONE, Model
 from aiowhy.model.table import Flags, Indexes
-from aiowhy.rules import Settings
 
 MOST_STEPS = 125_000
 _OVERVIEW_BARS = 400
@@ -24,8 +23,6 @@ class Scope:
     since: float | None = None
     until: float | None = None
     internals: bool = False
-    # Which findings to show. None gives the defaults.
-    settings: Settings | None = None
     most_steps: int = MOST_STEPS
 
 

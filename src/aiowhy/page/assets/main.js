@@ -27,7 +27,7 @@ class Page {
     runs.forEach((run, index) => this.#addRun(run, `run-${index}`));
     const height = Math.max(...this.views.map((view) => view.wantedTimelineHeight));
     for (const view of this.views) view.setTimelineHeight(height);
-    this.#goToDifference();
+    this.#goToStart();
     [this.active] = this.views;
     if (!this.isPair && this.active) this.#announceFindings(this.active);
     setUpKeys(byId("keys"), (action) => this.#perform(action));
@@ -62,16 +62,20 @@ class Page {
     byId("verdict").hidden = false;
     fill(
       byId("verdict"),
-      hasDifference && button("difference", () => this.#goToDifference(), "Go to first difference"),
+      hasDifference && button("difference", () => this.#goToStart(), "Go to first difference"),
       el("h2", headline),
       sentences.map((sentence) => el("p.text", sentence)),
     );
   }
 
-  #goToDifference() {
+  // To the first difference; or else to the first step, past what was printed before the loop ran.
+  #goToStart() {
     const hasDifference = this.views.some(({ run }) => run.difference !== NONE);
-    // A run with no step of its own to mark differs by ending sooner.
-    for (const { run, cursor } of this.views) cursor.go(hasDifference && run.difference === NONE ? Infinity : run.difference);
+    for (const { run, cursor } of this.views) {
+      // A run with no step of its own to mark differs by ending sooner.
+      const otherwise = hasDifference ? Infinity : run.frames.id.findIndex(Boolean);
+      cursor.go(run.difference === NONE ? otherwise : run.difference);
+    }
   }
 
   #setDark(isDark) {
