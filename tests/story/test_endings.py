@@ -196,3 +196,30 @@ def test_asyncios_own_work_is_hidden_until_asked_for(project):
     assert len(everything["steps"]) > 3
     assert all(step in everything["steps"] for step in shown["steps"])
     assert "shutdown_asyncgens" in project.aiowhy("show", "--internals").stdout
+
+
+def test_a_timeout_of_zero_is_not_taken_for_the_sleep_before_it(tell_main):
+    told = tell_main(VICTIM.format("await asyncio.sleep(0.02); await asyncio.wait_for(victim(), 0)"))
+    assert told.task("victim")["cancelled_by"] == "timeout"
+    assert "a timeout had cancelled it" in told.story
+    assert "20 ms timeout" not in told.story
+
+
+@pytest.mark.parametrize("wait", ["await child", "await asyncio.gather(child)"])
+def test_a_cancellation_that_finds_the_task_woken_is_not_its_cause(tell_main, wait):
+    told = tell_main(f"""
+        async def quick():
+            print("child ends")
+            raise asyncio.CancelledError
+        async def parent():
+            child = asyncio.create_task(quick())
+            asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+            try:
+                {wait}
+            finally:
+                print("parent woke")
+        async def main():
+            await asyncio.wait([asyncio.create_task(parent())])
+    """)
+    assert told.printing("parent woke")["cause"] == {"kind": "task-done", "step": told.printing("child ends")["id"]}
+    assert "meanwhile callback Task.cancel had cancelled it" in told.story

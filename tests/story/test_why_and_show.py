@@ -126,3 +126,14 @@ def test_nothing_recorded(project):
     for words in (["show"], ["why", "anything"]):
         assert "no asyncio event loop ran" in project.aiowhy(*words).stdout
     assert (project.json("show")["tasks"], project.json("show")["steps"]) == ([], [])
+
+
+def test_a_call_over_several_lines_is_quoted_whole(tell_main):
+    told = tell_main("""
+        async def main():
+            await asyncio.gather(
+                asyncio.sleep(0),
+                return_exceptions=True,
+            )
+    """)
+    assert ": await asyncio.gather(asyncio.sleep(0), return_exceptions=True)\n" in told.story

@@ -76,7 +76,7 @@ class Events:
         return Holders(self.model)
 
     def _code(self, site: int) -> str:
-        code = self.model.sites.code(site)
+        code = self.model.sites.statement(site)
         return f": {words.clipped(code, _CODE_WIDTH)}" if code else ""
 
     @cached_property
@@ -160,10 +160,8 @@ class Events:
     @cached_property
     def _telling_timers(self) -> Flags:
         """The timeouts that went on to cancel something. The others explain nothing."""
-        model, cancels = self.model, self.model.table("cancels")
-        telling = np.zeros(len(model.table("timers")) + 1, np.bool_)
-        roots = model.causes.root[cancels.step[(cancels.by == Canceller.TIMEOUT) & (cancels.step != NONE)]]
-        telling[model.steps.link[roots[model.steps.source[roots] == format.TIMER]]] = True
+        telling = np.zeros(len(self.model.table("timers")) + 1, np.bool_)
+        telling[self.model.causes.timeout] = True
         return telling[:-1]
 
     def _timers(self, step: int) -> Iterator[Event]:

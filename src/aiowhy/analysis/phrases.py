@@ -199,14 +199,9 @@ def _timer(model: Model, row: int, noun: str) -> str:
     return f"{timer_delay(model, row)} {noun}{at(model, model.table('timers').site[row])}"
 
 
-def timer_behind(model: Model, step: int) -> int:
-    """The row of `timers` whose firing led to this step, or NONE."""
-    root = model.causes.root.item(step)
-    return int(model.steps.link[root]) if model.steps.source.item(root) == format.TIMER else NONE
-
-
 def _timer_fired(model: Model, step: int) -> str:
-    steps, row = model.steps, timer_behind(model, step)
+    steps, root = model.steps, model.causes.root.item(step)
+    row = steps.link.item(root) if steps.source.item(root) == format.TIMER else NONE
     if row == NONE:
         return "its timer fired"
     delay, setter = timer_delay(model, row), model.causes.step.item(step)
@@ -258,7 +253,7 @@ def canceller(model: Model, row: int) -> str:
         case Canceller.SHUTDOWN:
             return "Ctrl-C" if model.sites[cancels.via[row]].name.endswith("_on_sigint") else "shutdown"
         case Canceller.TIMEOUT:
-            timer = timer_behind(model, step) if step != NONE else NONE
+            timer = model.causes.timeout.item(row)
             return "a timeout" if timer == NONE else f"the {_timer(model, timer, 'timeout')}"
         case Canceller.TASK_GROUP:
             return "its task group"

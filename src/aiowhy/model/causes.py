@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aiowhy.model.kinds import Cause
+from aiowhy.model.kinds import Canceller, Cause
 from aiowhy.model.places import Site, Sites
 from aiowhy.model.steps import Steps
 from aiowhy.model.table import NONE, Codes, Flags, Indexes, Table, Times, one_of, pick, public_ids
@@ -160,6 +160,16 @@ class Causes:
         return cancel
 
     @cached_property
+    def timeout(self) -> Indexes:
+        """For each row of `cancels` that a timeout made, its row of `timers`. A timeout of 0 has no timer."""
+        steps, step = self._steps, self._cancels.step
+        root = pick(self.root, step)
+        fired = (self._cancels.by == Canceller.TIMEOUT) & (pick(steps.source, root, 0) == format.TIMER)
+        # Python 3.11's wait_for cancels from inside the task, which other timers can wake too.
+        fired &= one_of(pick(steps.waited, step, 0), format.NO_TASK, format.TASK)
+        return np.where(fired, pick(steps.link, root), NONE)
+
+    @cached_property
     def kind(self) -> Codes:
         """A Cause."""
         steps, tasks = self._steps, self._tasks
@@ -182,8 +192,10 @@ class Causes:
 
         requested = (self.cancel != NONE) & (waited != format.YIELD)
         # A request that found the task queued already is not what woke it.
-        late = np.flatnonzero(requested & (steps.queued_by != NONE))
-        requested[late] = self._cancels.time[self.cancel[late]] <= steps.end[steps.queued_by[late]]
+        asked = np.flatnonzero(requested)
+        root = self.root[asked]
+        waker = np.where(steps.source[root] <= format.EAGER, steps.queued_by[root], NONE)
+        requested[asked] = self._cancels.time[self.cancel[asked]] <= pick(steps.end, waker, np.inf)
         future_cancelled = steps.source == format.FUTURE_CANCELLED
         kind[future_cancelled & (requested | (waited != format.TASK))] = Cause.CANCELLED
         kind[requested & ((waited == format.GATHER) | (steps.source >= format.IO))] = Cause.CANCELLED

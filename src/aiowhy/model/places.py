@@ -10,6 +10,7 @@ import numpy as np
 
 from aiowhy.model.table import Flags
 
+_LONGEST_STATEMENT = 6
 _INSTALLED = re.compile(r".*(?:site|dist)-packages[/\\](\w+)")
 
 
@@ -75,6 +76,21 @@ class Sites:
         """The site's line of source, stripped. Empty where the trace has none."""
         site = self._all[index]
         return self.source.get(site.file, {}).get(site.line, "").strip()
+
+    def statement(self, index: int | np.integer) -> str:
+        """The same, joined with the next few lines while a bracket is open."""
+        site, text = self._all[index], self.code(index)
+        source = self.source.get(site.file, {})
+        for line in range(site.line + 1, site.line + _LONGEST_STATEMENT):
+            if "#" in text or line not in source or sum(map(text.count, "([{")) <= sum(map(text.count, ")]}")):
+                break
+            rest = source[line].strip()
+            if rest.startswith(tuple(")]}")):
+                text = text.removesuffix(",")
+            elif not text.endswith(tuple("([{")):
+                text += " "
+            text += rest
+        return text
 
     @cached_property
     def _short_names(self) -> dict[str, str]:

@@ -167,11 +167,9 @@ class Tasks:
         name = np.array(by_site, np.int32)[self.function]
         for task, given in self.given_names.items():
             # Libraries name tasks after a function and its module, which says no more than we can.
-            is_automatic = "<locals>" in given or given.endswith(
-                f".{self._sites[self.coroutine[task]].function}"
-            )
-            if not is_automatic:
-                name[task] = index.setdefault(given, len(index))
+            function = self._sites[self.function[task]].function
+            if "<locals>" not in given and not given.endswith(f".{function}"):
+                name[task] = index.setdefault(given.removeprefix("__main__."), len(index))
         namesakes = Groups(name)
         ordinal = np.empty(len(self), np.int32)
         ordinal[namesakes.order] = np.arange(1, len(self) + 1) - namesakes.keys.searchsorted(namesakes.keys)
