@@ -3,8 +3,8 @@
 VERSION = 1
 
 _STEP = "step:q actor:q cause:q since:d start:d end:d site:I state:I loop:I source:I"
-# A `time` of 0 marks a task that is older than the hooks.
-_TASK = "task:q step:q time:d coroutine:I site:I via:I loop:I"
+# A `time` of 0 marks a task that is older than the hooks. `parent` is the actor of `step`, which it outlasts.
+_TASK = "task:q step:q parent:q time:d coroutine:I site:I via:I loop:I"
 
 # Each column is `name:struct code`. Every `d` column is a time, in seconds. A `step` of 0 means outside any
 # step, and a site of 0 means none. Wide columns come first, so that rows need no padding.

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from _thread import get_ident
+from asyncio import BaseEventLoop
 from collections.abc import Iterator
 from itertools import count
 from types import FunctionType, MethodType, SimpleNamespace
@@ -23,6 +24,7 @@ class Lane:
     __slots__ = (
         "__weakref__",
         "actor",
+        "between",
         "cause",
         "delivered",
         "description",
@@ -44,6 +46,8 @@ class Lane:
         # The step in progress, or 0 between steps, and the other fields that its row opens with.
         self.step = self.actor = self.cause = self.source = 0
         self.since = self.start = 0.0
+        # What output has for a step between steps. A compiled loop calls protocols there, and has minus `id`.
+        self.between = 0
         # The steps that it runs inside, as an eager start does.
         self.outer: list[OpenStep] = []
         # The thread in which the loop is running, or 0.
@@ -73,7 +77,7 @@ class Lane:
 
 # Stands for the lane of a loop that has none yet. It matches no thread, so every call takes the careful path.
 # As a class attribute, only an instance of a built-in type leaves the lookup of a loop's own lane fast.
-NO_LANE: Any = SimpleNamespace(id=0, thread=0, lean_thread=0, step=0, stock=False, delivered={})
+NO_LANE: Any = SimpleNamespace(id=0, thread=0, lean_thread=0, step=0, between=0, stock=False, delivered={})
 
 everything: weakref.WeakSet[Lane] = weakref.WeakSet()
 running: dict[int, Lane] = {}
@@ -97,9 +101,12 @@ def is_stock(method: Any) -> bool:
     return type(function) is FunctionType and sites.owners[function.__code__.co_filename] == sites.ASYNCIO
 
 
+def current() -> Lane:
+    return running.get(get_ident(), NO_LANE)
+
+
 def current_step() -> int:
-    lane = running.get(get_ident())
-    return lane.step if lane else 0
+    return running.get(get_ident(), NO_LANE).step
 
 
 def started(loop: Any) -> Lane:
@@ -109,6 +116,7 @@ def started(loop: Any) -> Lane:
     if not lane.thread:
         lane.thread = lane.lean_thread = get_ident()
         lane.stock = all(is_stock(getattr(loop, name, None)) for name in _SKIPPED_METHODS)
+        lane.between = 0 if isinstance(loop, BaseEventLoop) else -lane.id
         running[lane.thread] = lane
         journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_STARTED)
     if not lane.description:

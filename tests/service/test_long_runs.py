@@ -44,6 +44,7 @@ CHURN = """
 def assert_old_hand_is_known(model):
     (task,) = model.tasks.named("old hand")
     assert model.sites[model.tasks.coroutine[task]].function == "janitor"
+    assert model.tasks.name(model.tasks.parent[task]) == "main"
     assert "create_task(janitor" in model.sites.code(model.tasks.site[task])
     assert model.sites.code(model.steps.site[model.tasks.first_step[task]]) == "await asyncio.sleep(1000)"
 

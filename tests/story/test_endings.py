@@ -221,5 +221,8 @@ def test_a_cancellation_that_finds_the_task_woken_is_not_its_cause(tell_main, wa
         async def main():
             await asyncio.wait([asyncio.create_task(parent())])
     """)
-    assert told.printing("parent woke")["cause"] == {"kind": "task-done", "step": told.printing("child ends")["id"]}
+    assert told.printing("parent woke")["cause"] == {
+        "kind": "task-done",
+        "step": told.printing("child ends")["id"],
+    }
     assert "meanwhile callback Task.cancel had cancelled it" in told.story

@@ -89,3 +89,16 @@ def test_writes_join_into_the_lines_of_each_step(writes):
         assert [line.text for line in output.of_step(step)] == expected
         assert [line.text for line in output.lines if line.step == step] == expected
     assert all(earlier.time <= later.time for earlier, later in pairwise(output.lines))
+
+
+def test_what_the_stock_loop_logs_between_steps_is_no_step(tell):
+    told = tell("""
+        async def fail():
+            raise ValueError("unseen")
+        async def main():
+            asyncio.create_task(fail())
+            await asyncio.sleep(0.01)
+        asyncio.run(main())
+    """)
+    assert "never retrieved" in told.result.stderr
+    assert [step["cause"]["kind"] for step in told.steps] == ["created", "created", "timer"]

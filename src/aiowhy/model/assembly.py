@@ -145,7 +145,7 @@ class Assembly:
         return Table(
             {
                 **{name: column(name, 0) for name in ("coroutine", "site", "via")},
-                **{name: column(name, NONE) for name in ("step", "loop")},
+                **{name: column(name, NONE) for name in ("step", "parent", "loop")},
                 "older": column("older", True, np.bool_) | (time == 0),
                 "time": np.where(time == 0, 0.0, time - self.origin),
             }

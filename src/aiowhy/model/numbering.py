@@ -89,6 +89,8 @@ class Numbering:
     def translate(self, column: str, values: NDArray[Any]) -> NDArray[Any]:
         if column in format.SITE_COLUMNS:
             return self.site(values)
+        if column == "parent":
+            return self.task(values)
         if column in ("step", "task", "loop"):
             translated: Indexes = getattr(self, column)(values)
             return translated

@@ -51,7 +51,8 @@ class Tasks:
         self.via: Indexes = recorded.via
         # Created before the recording began, or before the part of it that was kept.
         self.older: Flags = recorded.older
-        self.parent: Indexes = pick(steps.task, self.step)
+        # Only a damaged trace has a parent that follows its child, and chains of parents must end.
+        self.parent: Indexes = np.where(recorded.parent < np.arange(len(self)), recorded.parent, NONE)
         # The user's line that created it. For run_coroutine_threadsafe, that is in the calling thread.
         called = pick(steps.source, self.step, 0) == format.THREAD
         calls = np.where(called & (self.parent == NONE), pick(steps.link, self.step), NONE)

@@ -179,7 +179,7 @@ def _create_task(stock: Any) -> Any:
                     site, via = user_and_entry_sites(caller.f_back, usual_way_in)
                 else:
                     site, via = user_and_entry_sites(caller, way_in)
-                watch = watch_task(task, coro, lane.id, lane.step, clock.now(), site, via)
+                watch = watch_task(task, coro, lane.id, lane, clock.now(), site, via)
                 if arguments and arguments.get("name") is not None:
                     watches.note_name(task, watch)
             except Exception as error:

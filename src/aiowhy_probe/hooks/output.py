@@ -99,7 +99,7 @@ def _noting_write(stream: Any, kind: int) -> Callable[[str], int]:
             if not size:
                 return written
             lane = lane_of_thread(get_ident())
-            step = (lane.step or -lane.id) if lane else 0
+            step = (lane.step or lane.between) if lane else 0
             if step == row_step and pending and pending[-2] is row and size + row_size < _LONGEST_JOINED:
                 pending[-1] += text
                 row_size += size
@@ -122,12 +122,6 @@ def _noting_write(stream: Any, kind: int) -> Callable[[str], int]:
 
     vars(write)["notes_output"] = True
     return write
-
-
-def _step() -> int:
-    lane = lanes.running.get(get_ident())
-    # On a compiled loop, protocol callbacks run between steps. Minus the lane tells the reader so.
-    return (lane.step or -lane.id) if lane else 0
 
 
 def _note(row: bytes, text: str) -> None:
@@ -187,7 +181,9 @@ def _note_log(record: Any, text: object) -> None:
     identity, previous = (id(record), record.created), _last_logged
     _last_logged = identity
     if identity != previous and not _reaches_console(record):
-        _note(_pack(_step(), clock.now(), sites.user_site(_getframe(2)), format.LOG), text + "\n")
+        lane = lanes.current()
+        row = _pack(lane.step or lane.between, clock.now(), sites.user_site(_getframe(2)), format.LOG)
+        _note(row, text + "\n")
 
 
 def _reaches_console(record: logging.LogRecord) -> bool:

@@ -140,7 +140,7 @@ def _notice_task(callback: Any, loop: Any) -> None:
     """Where Task itself is not hooked, a new task shows when its first step is queued."""
     task = steps.stepped_task(callback)
     if task is not None and id(task) not in watches.by_id and not getattr(task._coro, "cr_suspended", False):
-        made = lanes.current_step(), clock.now(), *sites.user_and_entry_sites(_getframe(1))
+        made = lanes.current(), clock.now(), *sites.user_and_entry_sites(_getframe(1))
         watches.watch_task(task, task._coro, lanes.lane_of(loop).id, *made)
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from _thread import get_ident
 from contextvars import Context
 from sys import _getframe
 from types import CoroutineType
@@ -38,14 +37,14 @@ def _hook_creation(task_type: Any) -> None:
             loop = arguments.get("loop") or asyncio._get_running_loop()
             if loop is not None and (type(coroutine) is CoroutineType or asyncio.iscoroutine(coroutine)):
                 lane = lanes.lane_of(loop)
-                step = lane.step if lane.lean_thread == get_ident() else lanes.current_step()
+                maker = lanes.current()
                 site, via = sites.user_and_entry_sites(_getframe(1))
-                watch = watches.watch_task(self, coroutine, lane.id, step, clock.now(), site, via)
+                watch = watches.watch_task(self, coroutine, lane.id, maker, clock.now(), site, via)
                 if arguments.get("eager_start") and lane.thread and _will_start(args, arguments):
                     eager = EagerStart()
                     eager.initialize, eager.task = initialize, self
                     eager.coroutine, eager.arguments = coroutine, arguments
-                    eager.lane, eager.cause = lane, step
+                    eager.lane, eager.cause = lane, maker.step
         except Exception as error:
             patching.fault(error)
         try:

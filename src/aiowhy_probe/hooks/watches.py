@@ -7,6 +7,7 @@ from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
 from aiowhy_probe.hooks import failures, patching
+from aiowhy_probe.lanes import NO_LANE, Lane
 from aiowhy_probe.sites import USER, known_code
 
 _next_serial = count(1).__next__
@@ -35,8 +36,8 @@ by_id: dict[int, Watch] = {}
 NAMING_STEPS = 6
 
 
-def watch_task(task: Any, coroutine: Any, lane: int, step: int, time: float, site: int, via: int) -> Watch:
-    """Note a new task, with the fields of its row in `tasks`."""
+def watch_task(task: Any, coroutine: Any, loop: int, maker: Lane, time: float, site: int, via: int) -> Watch:
+    """Note a new task of `loop`, which the open step of `maker` has made."""
     watch = Watch(task, _collected)
     watch.key = key = id(task)
     watch.serial = serial = _next_serial()
@@ -56,7 +57,9 @@ def watch_task(task: Any, coroutine: Any, lane: int, step: int, time: float, sit
             entry = _unusual_entry(coroutine.cr_frame.f_locals.get("main", coroutine))
     else:
         entry = _unusual_entry(coroutine)
-    watch.origin = row = _pack_task(serial, step, time, entry, site, via, lane)
+    watch.origin = row = _pack_task(
+        serial, maker.step, maker.step and maker.actor, time, entry, site, via, loop
+    )
     _add_task(row)
     by_id[key] = watch
     return watch
@@ -73,7 +76,7 @@ def adopt(task: Any) -> Watch:
     """The watch of a task whose creation may not have been seen."""
     watch = by_id.get(id(task))
     if watch is None:
-        watch = watch_task(task, task.get_coro(), lanes.lane_of(task.get_loop()).id, 0, 0.0, 0, 0)
+        watch = watch_task(task, task.get_coro(), lanes.lane_of(task.get_loop()).id, NO_LANE, 0.0, 0, 0)
         note_name(task, watch)
     return watch
 
