@@ -9,7 +9,7 @@ from typing import Any
 
 from aiowhy_probe import clock, journal, sites
 from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
-from aiowhy_probe.hooks import patching, steps, watches
+from aiowhy_probe.hooks import naming, patching, steps, watches
 from aiowhy_probe.hooks.pauses import pause_of, plain_wait
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle
 from aiowhy_probe.hooks.steps import close_step, done_source, settles
@@ -68,10 +68,14 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                                 state = YIELD
                         elif task.done():
                             site, state = 0, finish(task, watch, step)
+                            if watch.unsettled:
+                                naming.after_step(watch, task, 0)
                             # Letting go of a finished task can free much, which is no part of the next step.
                             handle = task = paused = None
                         else:
                             site, state = pause_of(paused, task._fut_waiter, step)
+                            if watch.unsettled:
+                                naming.after_step(watch, task, site)
                         watch.last_step = row = _pack_step(
                             step, lane.actor, lane.cause, since, start, start := now(),
                             site, state, loop, lane.source,

@@ -11,27 +11,32 @@ from aiowhy_probe.hooks.watches import Watch
 _SERVING = frozenset({"run_asgi", "_handle_request", "_handle"})
 
 
-def request_of(coroutine: Any) -> Any:
+def before_step(watch: Watch, coroutine: Any) -> None:
+    """For a task whose name is not settled. A user's coroutine is its own name."""
+    if watch.sites is not None:
+        watch.unsettled = 0
+    elif type(coroutine) is CoroutineType and coroutine.__name__ in _SERVING and coroutine.cr_frame:
+        watch.request = _request_in(coroutine.cr_frame.f_locals)
+
+
+def _request_in(variables: Any) -> Any:
     """The request that a server's coroutine is about to work on: an ASGI scope, or aiohttp's request.
 
     A handler that never pauses is never seen on a stack, but the router leaves its choice in the request.
     """
-    if type(coroutine) is not CoroutineType or coroutine.__name__ not in _SERVING or not coroutine.cr_frame:
-        return None
-    variables = coroutine.cr_frame.f_locals
     for request in (variables.get("request"), variables.get("scope")):
         if request is not None:
             return request
     return getattr(variables.get("self"), "scope", None)
 
 
-def settle(watch: Watch, coroutine: Any, request: Any) -> None:
-    """After a step: name a library's task after its handler, or the user's outermost paused function."""
-    if watch.sites is not None:
-        watch.unsettled = 0
-        return
+def after_step(watch: Watch, task: Any, paused_at: int) -> None:
+    """Name a library's task after its handler, or else the user's outermost paused function."""
     watch.unsettled -= 1
-    site = next(iter(pauses.user_sites(coroutine)), 0) if request is None else _handler_site(request)
+    if watch.request is not None:
+        site, watch.request = _handler_site(watch.request), None
+    else:
+        site = paused_at and next(iter(pauses.user_sites(task._coro)), 0)
     if site:
         watch.unsettled = 0
         watch.handler = site

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import Iterable
 from gc import get_referents
-from types import AsyncGeneratorType, CoroutineType, FrameType, FunctionType, GeneratorType, SimpleNamespace
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, SimpleNamespace
 from typing import Any
 
 from aiowhy_probe import format, journal, sites
 from aiowhy_probe.format import FUTURE, LOCK, YIELD
 from aiowhy_probe.hooks import watches
 from aiowhy_probe.hooks.task_types import TASK_TYPES
+from aiowhy_probe.lanes import is_stock
 from aiowhy_probe.sites import USER, known_code, owners, sites_of
 
 # Objects that stand between a coroutine and the one that it awaits, and offer no attribute for it.
@@ -21,11 +22,24 @@ _Gathering = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
 _FutureIter = next((form for form in object.__subclasses__() if form.__name__ == "FutureIter"), None)
 
 _BARE_YIELD = vars(asyncio.tasks)["__sleep0"].__code__
-# By the id of their code, the waits of which there is nothing more to note.
+_PLAIN_WAITS = {
+    format.SLEEP: [asyncio.sleep],
+    format.EVENT: [asyncio.Event.wait],
+    format.QUEUE_GET: [asyncio.Queue.get],
+    format.QUEUE_PUT: [asyncio.Queue.put],
+    format.LOCK: [asyncio.Lock.acquire],
+    format.SEMAPHORE: [asyncio.Semaphore.acquire],
+    format.EXECUTOR: [asyncio.to_thread],
+    format.SOCKET: [
+        getattr(asyncio.StreamReader, name) for name in ("read", "readline", "readuntil", "readexactly")
+    ],
+}
+# By the id of their code, the coroutines that only ever wait for one thing, with nothing more to note.
 plain_wait = {
-    id(function.__code__): sites_of(function.__code__).wait
-    for function in (asyncio.sleep, asyncio.Event.wait, asyncio.Queue.get, asyncio.Queue.put)
-    if type(function) is FunctionType
+    id(function.__code__): wait
+    for wait, functions in _PLAIN_WAITS.items()
+    for function in functions
+    if is_stock(function)
 }.get
 _FOR_TASKS = frozenset({format.TASK_GROUP, format.WAIT, format.TASK})
 

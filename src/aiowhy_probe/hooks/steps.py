@@ -68,9 +68,8 @@ def run_step(handle: Any) -> None:
             watch = by_id.get(id(task)) or watches.adopt(task)
             actor = watch.serial
             if watch.unsettled:
-                coroutine = callback.coroutine if source == EAGER else task._coro
-                doomed = source != EAGER and task._must_cancel and _is_unstarted(coroutine)
-                request = None if watch.sites is not None else naming.request_of(coroutine)
+                doomed = source != EAGER and task._must_cancel and _is_unstarted(task._coro)
+                naming.before_step(watch, callback.coroutine if source == EAGER else task._coro)
 
         if not lane.thread:
             _on_unseen_loop(lane)
@@ -100,14 +99,12 @@ def run_step(handle: Any) -> None:
         if opened:
             try:
                 close_step(lane, task, watch, doomed)
-                if watch is not None and watch.unsettled:
-                    naming.settle(watch, coroutine, request)
                 if after_step is not None:
                     after_step()
             except Exception as error:
                 patching.fault(error)
         # A traceback can keep this frame alive, and must not keep the task with it.
-        handle = callback = args = task = coroutine = request = None
+        handle = callback = args = task = None
 
 
 patching.unseen(run_step, sites.STEP_FILE)
@@ -144,6 +141,8 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
     finally:
         try:
             site, state = outcome(task, watch, step)
+            if watch.unsettled:
+                naming.after_step(watch, task, site)
             row = _pack_step(
                 step, watch.serial, cause, since, start, clock.now(), site, state, lane.id, source
             )
@@ -159,10 +158,13 @@ patching.unseen(run_task_step, sites.STEP_FILE)
 
 
 def settles(task: Any, watch: Watch) -> bool:
-    """Whether this is the ordinary first step of a user's coroutine, which needs no closer look."""
-    if watch.sites is None or task._must_cancel:
+    """Prepare an early step of a task. False if it needs a closer look, as the task may never start."""
+    if task._must_cancel:
         return False
-    watch.unsettled = 0
+    if watch.sites is None:
+        naming.before_step(watch, task._coro)
+    else:
+        watch.unsettled = 0
     return True
 
 
@@ -171,6 +173,8 @@ def close_step(lane: Lane, task: Any, watch: Any, doomed: bool = False) -> None:
     step = lane.step
     end = clock.now()
     site, state = (0, NO_TASK) if task is None else outcome(task, watch, step)
+    if task is not None and watch.unsettled:
+        naming.after_step(watch, task, site)
     if doomed and state == CANCELLED:
         state = NEVER_STARTED
     # The step is over already if the process has forked or the recording has ended.

@@ -15,7 +15,7 @@ _add_task, _pack_task = journal.tables["tasks"].add, journal.tables["tasks"].pac
 
 
 class Watch(weakref.ref[Any]):
-    __slots__ = ("handler", "key", "last_step", "name", "origin", "serial", "sites", "unsettled")
+    __slots__ = ("handler", "key", "last_step", "name", "origin", "request", "serial", "sites", "unsettled")
 
     key: int
     serial: int
@@ -23,6 +23,8 @@ class Watch(weakref.ref[Any]):
     sites: sites.CodeSites | None
     # For how many more steps to look for a better name.
     unsettled: int
+    # The request that it serves, only during such a step.
+    request: Any
     name: str | None
     handler: int
     # Its row in `tasks` and its latest in `steps`, for keyframes.
@@ -41,7 +43,7 @@ def watch_task(task: Any, coroutine: Any, loop: int, maker: Lane, time: float, s
     watch = Watch(task, _collected)
     watch.key = key = id(task)
     watch.serial = serial = _next_serial()
-    watch.name = watch.sites = None
+    watch.name = watch.sites = watch.request = None
     watch.handler = 0
     watch.last_step = b""
     watch.unsettled = NAMING_STEPS
