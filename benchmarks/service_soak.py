@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 
 from aiowhy.model import load_model
-from aiowhy.trace.reader import MEMORY
+from aiowhy.trace.reader import MEMORY, read_trace
 from benchmarks.measuring import AIOWHY, Command
 
 HEADER = [
@@ -126,8 +126,8 @@ def soak(folder: Path, loop: str, seconds: float) -> list[str]:
 def _account(trace: Path) -> list[str]:
     """The requests that the trace holds, and the gaps in the probe's own numbering of steps."""
     os.environ.setdefault(MEMORY, "16GB")
-    model = load_model(trace)
-    (record,) = model.trace.records
+    (record,) = read_trace(trace).records
     numbers = record.column("steps", "step")
     lost = int(numbers.max()) - len(np.unique(numbers))
+    model = load_model(trace)
     return [f"{len(model.tasks.named('item')):,}", " ".join([f"{lost:,}", *model.missing])]

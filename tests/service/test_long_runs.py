@@ -57,7 +57,7 @@ def test_the_oldest_goes_and_long_lived_tasks_keep_their_names(project, keep):
     model = load_model(project.folder / "t")
     (missing,) = model.missing
     assert missing.startswith("The oldest part of the run was dropped")
-    (record,) = model.trace.records
+    (record,) = read_trace(project.folder / "t").records
     dropped = record.column("steps", "step").max() - record.rows("steps")
     assert f"At least {dropped:,} steps" in missing
     assert_old_hand_is_known(model)

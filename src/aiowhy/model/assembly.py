@@ -1,6 +1,7 @@
 """Joining the records of all processes into one set of tables."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from aiowhy.model.numbering import Numbering
 from aiowhy.model.places import Site, Sites
-from aiowhy.model.table import NONE, Groups, Indexes, Table, pick, positions
+from aiowhy.model.table import NONE, Groups, Indexes, Table, as_array, pick, positions
 from aiowhy.trace.record import Record
 from aiowhy_probe import format
 
@@ -88,14 +89,16 @@ class Assembly:
         return times
 
     def steps(self) -> Table:
-        """The recorded columns of every step, in order of start."""
+        """The recorded columns of every step, in order of start. The records give their own rows up."""
         del self._starts
         loops = self._unseen.loop if len(self._unseen) else 0
         protocol = self.sites.add(PROTOCOL_CALLBACK)
         column = self._step_column
         steps = Table(
             {
+                # The columns that take most room to work out come first, while there is most of it.
                 "link": column(self._links, np.int32, NONE),
+                **{name: self._step_times(name) for name in ("since", "start", "end")},
                 "task": column(lambda each: each.task(each.steps.column("actor")), np.int32, NONE),
                 "callback": column(lambda each: each.site(-each.steps.column("actor")), np.int32, protocol),
                 "site": column(lambda each: each.site(each.steps.column("site")), np.int32, 0),
@@ -104,15 +107,17 @@ class Assembly:
                 "state": column(lambda each: each.steps.column("state"), np.uint8, format.NO_TASK),
                 "carried": column(lambda each: each.steps.from_first_table(), np.bool_, False),
                 "after_gap": column(_after_gaps, np.bool_, False),
-                **{name: self._step_times(name) for name in ("since", "start", "end")},
             }
         )
+        for numbering in self.numberings:
+            numbering.steps.release()
+        self._order = None
         self._fill_since(steps)
         return steps
 
     def _fill_since(self, steps: Table) -> None:
         """The probe leaves `since` at 0 for a task that was just created, or that has just yielded."""
-        created = self.tasks().time
+        created = self.tasks.time
         for first in range(0, len(steps), _CHUNK):
             rows = first + np.flatnonzero(steps.since[first : first + _CHUNK] == -self.origin)
             task, cause = steps.task[rows], steps.link[rows]
@@ -131,13 +136,13 @@ class Assembly:
             links[chosen] = pick(rows, positions(by_number.keys, cause[chosen]))
         return links
 
+    @cached_property
     def tasks(self) -> Table:
         def column(name: str, default: float, dtype: Any = np.int32) -> NDArray[Any]:
             def part(each: Numbering) -> NDArray[Any]:
                 values = each.tasks.from_first_table() if name == "older" else each.tasks.column(name)
-                return pick(
-                    each.translate(name, values), positions(each.tasks.keys, each.task_serials), default
-                )
+                rows = positions(each.tasks.keys, as_array(each.task_serials))
+                return pick(each.translate(name, values), rows, default)
 
             return self._joined(part, dtype)
 
@@ -187,4 +192,6 @@ def _sources(numbering: Numbering) -> NDArray[Any]:
 
 def _after_gaps(numbering: Numbering) -> NDArray[np.bool_]:
     numbers = numbering.steps.keys
-    return np.append(False, np.diff(numbers) > 1)[: len(numbers)]
+    if isinstance(numbers, range):
+        return np.zeros(len(numbers), np.bool_)
+    return np.append(False, np.diff(numbers) > 1)

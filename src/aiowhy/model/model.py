@@ -19,12 +19,13 @@ from aiowhy.trace.reader import Trace, read_trace
 
 class Model:
     def __init__(self, trace: Trace) -> None:
+        """A trace serves one model, which frees its rows of steps."""
         self.trace = trace
         self._assembly = assembly = Assembly(trace.records)
         self._tables: dict[str, Table] = {}
         self.sites = assembly.sites
         self.steps = Steps(assembly.steps(), self.table("timers"), self.table("calls"))
-        self.tasks = Tasks(assembly.tasks(), self.steps, self.sites, self.table)
+        self.tasks = Tasks(assembly.tasks, self.steps, self.sites, self.table)
         self.processes = [describe_process(each, assembly.origin) for each in assembly.numberings]
         self.loops = [
             loop for index, each in enumerate(assembly.numberings) for loop in describe_loops(each, index)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aiowhy.model.places import Site, Sites
-from aiowhy.model.table import NONE, Indexes, pick, positions
+from aiowhy.model.table import NONE, Indexes, Numbers, as_array, compact, pick, positions
 from aiowhy.trace.record import Record
 from aiowhy_probe import format
 from aiowhy_probe.sites import ASYNCIO, USER
@@ -27,7 +27,7 @@ class _Merged:
             keys = keys[order]
             is_latest = np.append(keys[1:] != keys[:-1], True)
             self._rows, keys = order[is_latest], keys[is_latest]
-        self.keys = keys
+        self.keys = compact(keys)
 
     def column(self, name: str) -> NDArray[Any]:
         parts = [self._record.column(table, name) for table in self._tables if self._record.rows(table)]
@@ -37,6 +37,12 @@ class _Merged:
     def from_first_table(self) -> NDArray[np.bool_]:
         rows = np.arange(len(self.keys), dtype=np.int32) if self._rows is None else self._rows
         return rows < self._record.rows(self._tables[0])
+
+    def release(self) -> None:
+        """Free the rows, once every column has been taken."""
+        self._rows = None
+        for table in self._tables:
+            self._record.release(table)
 
 
 class Numbering:
@@ -64,17 +70,18 @@ class Numbering:
         self._site_numbers = np.array(sorted(by_number), np.int64)
         self._sites = np.array([by_number[number] for number in sorted(by_number)], np.int32)
 
-    def _all_task_serials(self) -> NDArray[np.int64]:
+    def _all_task_serials(self) -> Numbers:
         """Tasks whose own rows have been lost still have steps."""
         actors = self.steps.column("actor")
         actors = actors[actors > 0]
         unlisted = actors[positions(self.tasks.keys, actors) == NONE]
-        serials = np.union1d(self.tasks.keys, unlisted) if len(unlisted) else self.tasks.keys
+        listed = as_array(self.tasks.keys)
+        serials = np.union1d(listed, unlisted) if len(unlisted) else listed
         unmade = [note["task"] for note in self.record.notes["unmade"]]
-        return serials[~np.isin(serials, unmade)] if unmade else serials
+        return compact(serials[~np.isin(serials, unmade)] if unmade else serials)
 
     def site(self, numbers: NDArray[Any]) -> Indexes:
-        return pick(self._sites, positions(self._site_numbers, numbers.astype(np.int64)), 0)
+        return pick(self._sites, positions(self._site_numbers, numbers), 0)
 
     def step(self, numbers: NDArray[Any]) -> Indexes:
         found = positions(self.steps.keys, numbers)
@@ -84,7 +91,7 @@ class Numbering:
         return _shifted(positions(self.task_serials, serials), self.first_task)
 
     def loop(self, numbers: NDArray[Any]) -> Indexes:
-        return _shifted(positions(self.loop_numbers, numbers.astype(np.int64)), self.first_loop)
+        return _shifted(positions(self.loop_numbers, numbers), self.first_loop)
 
     def translate(self, column: str, values: NDArray[Any]) -> NDArray[Any]:
         if column in format.SITE_COLUMNS:

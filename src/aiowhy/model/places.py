@@ -82,7 +82,11 @@ class Sites:
         site, text = self._all[index], self.code(index)
         source = self.source.get(site.file, {})
         for line in range(site.line + 1, site.line + _LONGEST_STATEMENT):
-            if "#" in text or line not in source or sum(map(text.count, "([{")) <= sum(map(text.count, ")]}")):
+            if (
+                "#" in text
+                or line not in source
+                or sum(map(text.count, "([{")) <= sum(map(text.count, ")]}"))
+            ):
                 break
             rest = source[line].strip()
             if rest.startswith(tuple(")]}")):

@@ -11,6 +11,7 @@ Indexes = NDArray[np.signedinteger[Any]]
 Times = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Codes = NDArray[np.uint8]
+Numbers = NDArray[Any] | range
 
 NONE = -1
 
@@ -51,7 +52,8 @@ class Groups:
     @cached_property
     def _plain_keys(self) -> memoryview:
         """For one key at a time, bisect is several times as quick as a call into numpy."""
-        return self.keys.data
+        view: memoryview = self.keys.data
+        return view
 
     def of(self, key: int) -> Indexes:
         keys, key = self._plain_keys, int(key)
@@ -68,17 +70,28 @@ def pick(column: NDArray[Any], indexes: NDArray[Any], default: Any = NONE) -> ND
     return picked
 
 
-def positions(ascending: NDArray[Any], wanted: NDArray[Any]) -> Indexes:
-    """Where each of `wanted` stands among distinct ascending numbers, or NONE."""
+def compact(ascending: NDArray[Any]) -> Numbers:
+    """Distinct ascending numbers with no gaps, as most are, need no array."""
     if not len(ascending):
-        return np.full(len(wanted), NONE, np.int32)
-    first, last = int(ascending[0]), int(ascending[-1])
-    if last - first + 1 == len(ascending):
-        found = (wanted - first).astype(np.int32)
-        found[(wanted < first) | (wanted > last)] = NONE
+        return range(0)
+    first, beyond = int(ascending[0]), int(ascending[-1]) + 1
+    return range(first, beyond) if beyond - first == len(ascending) else ascending
+
+
+def as_array(numbers: Numbers) -> NDArray[Any]:
+    return np.arange(len(numbers)) + numbers.start if isinstance(numbers, range) else numbers
+
+
+def positions(ascending: Numbers, wanted: NDArray[Any]) -> Indexes:
+    """Where each of `wanted` stands among distinct ascending numbers, or NONE."""
+    numbers = ascending if isinstance(ascending, range) else compact(ascending)
+    found = np.empty(len(wanted), np.int32)
+    if isinstance(numbers, range):
+        np.subtract(wanted, numbers.start, out=found, dtype=np.int64, casting="unsafe")
+        found[(wanted < numbers.start) | (wanted > numbers.stop - 1)] = NONE
     else:
-        found = np.minimum(ascending.searchsorted(wanted), len(ascending) - 1).astype(np.int32)
-        found[ascending[found] != wanted] = NONE
+        np.minimum(numbers.searchsorted(wanted), len(numbers) - 1, out=found, casting="unsafe")
+        found[numbers[found] != wanted] = NONE
     return found
 
 

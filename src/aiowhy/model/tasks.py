@@ -52,7 +52,8 @@ class Tasks:
         # Created before the recording began, or before the part of it that was kept.
         self.older: Flags = recorded.older
         # Only a damaged trace has a parent that follows its child, and chains of parents must end.
-        self.parent: Indexes = np.where(recorded.parent < np.arange(len(self)), recorded.parent, NONE)
+        self.parent: Indexes = recorded.parent
+        self.parent[self.parent >= np.arange(len(self), dtype=np.int32)] = NONE
         # The user's line that created it. For run_coroutine_threadsafe, that is in the calling thread.
         called = pick(steps.source, self.step, 0) == format.THREAD
         calls = np.where(called & (self.parent == NONE), pick(steps.link, self.step), NONE)

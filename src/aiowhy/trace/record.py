@@ -67,5 +67,9 @@ class Record:
     def rows(self, table: str) -> int:
         return self._tables[table].count
 
+    def release(self, table: str) -> None:
+        """Free a table that will not be read again."""
+        del self._tables[table]
+
     def column(self, table: str, name: str) -> NDArray[Any]:
         return self._tables[table].column(name)
