@@ -96,9 +96,7 @@ class Assembly:
         column = self._step_column
         steps = Table(
             {
-                # The columns that take most room to work out come first, while there is most of it.
                 "link": column(self._links, np.int32, NONE),
-                **{name: self._step_times(name) for name in ("since", "start", "end")},
                 "task": column(lambda each: each.task(each.steps.column("actor")), np.int32, NONE),
                 "callback": column(lambda each: each.site(-each.steps.column("actor")), np.int32, protocol),
                 "site": column(lambda each: each.site(each.steps.column("site")), np.int32, 0),
@@ -107,6 +105,7 @@ class Assembly:
                 "state": column(lambda each: each.steps.column("state"), np.uint8, format.NO_TASK),
                 "carried": column(lambda each: each.steps.from_first_table(), np.bool_, False),
                 "after_gap": column(_after_gaps, np.bool_, False),
+                **{name: self._step_times(name) for name in ("since", "start", "end")},
             }
         )
         for numbering in self.numberings:

@@ -32,6 +32,7 @@ class _Merged:
     def column(self, name: str) -> NDArray[Any]:
         parts = [self._record.column(table, name) for table in self._tables if self._record.rows(table)]
         joined = np.concatenate(parts) if len(parts) > 1 else parts[0] if parts else np.zeros(0, np.int64)
+        del parts
         return joined if self._rows is None else joined[self._rows]
 
     def from_first_table(self) -> NDArray[np.bool_]:

@@ -22,7 +22,7 @@ _Gathering = asyncio.tasks._GatheringFuture  # type: ignore[attr-defined]
 _FutureIter = next((form for form in object.__subclasses__() if form.__name__ == "FutureIter"), None)
 
 _BARE_YIELD = vars(asyncio.tasks)["__sleep0"].__code__
-_PLAIN_WAITS = {
+_PLAIN_WAITS: dict[int, list[Any]] = {
     format.SLEEP: [asyncio.sleep],
     format.EVENT: [asyncio.Event.wait],
     format.QUEUE_GET: [asyncio.Queue.get],
