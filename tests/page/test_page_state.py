@@ -104,6 +104,8 @@ def test_a_task_is_in_one_place_at_a_time(source, internals):
     model = record(source)
     run = unpacked(model, Scope(internals=internals))
     frames, stays = run.frames, run.stays
+    assert model.complete
+    assert len(frames.id)
     assert np.all(frames.cause < np.arange(len(frames.id)))
     assert np.all((stays.first <= stays.ready) & (stays.ready <= stays.to))
     assert np.all(stays.waitsFor[stays.first < stays.ready] != 0)

@@ -1,6 +1,7 @@
 """What an engineer does in the timeline."""
 
 import re
+import shlex
 
 import pytest
 from playwright.sync_api import expect
@@ -170,11 +171,55 @@ def test_a_run_past_the_limit_gets_a_window_on_its_finding(visit, shop_project):
     expect(page.locator(".printed .text")).to_have_text(["parcel jammed"])
     expect(page.locator(".lists .waiting .who").first).to_have_text("main")
 
+
+def test_the_overview_gives_a_command_for_the_same_trace(project, visit):
+    project.record(SHOP, "-o", "the shop.aiowhy")
+    project.record("print('a later run')")
+    project.aiowhy("view", "the shop.aiowhy", "--since", "200ms")
+    page = visit(project.folder / "the shop.html")
     bars = page.locator(".bars").bounding_box()
     page.mouse.click(bars["x"] + 0.5, bars["y"] + 5)
     expect(page.locator(".command")).to_contain_text("--since")
-    _, *command = page.locator(".command").inner_text().split()
-    assert shop_project.aiowhy(*command).returncode == 0
+    _, *command = shlex.split(page.locator(".command").inner_text())
+    assert project.aiowhy(*command).stdout.startswith("Wrote the shop.html")
+
+
+def test_a_short_task_that_is_chosen_fills_the_real_time_axis(view):
+    page = view("""
+        import asyncio
+
+        async def blink():
+            print("blink")
+
+        async def main():
+            asyncio.create_task(blink())
+            await asyncio.sleep(1)
+
+        asyncio.run(main())
+    """)
+    page.keyboard.press("t")
+    page.keyboard.press("s")
+    page.locator(".item.slow", has_text="blink").click()
+    picture(page)
+    row, canvas = (page.locator(part).last.bounding_box() for part in (".label", "canvas"))
+    page.mouse.click(canvas["x"] + canvas["width"] / 2, row["y"] + row["height"] / 2)
+    expect(page.locator(".why .sentence")).to_contain_text("blink runs because")
+
+
+def test_long_names_and_lists_leave_every_list_in_sight(view):
+    page = view("""
+        import asyncio
+
+        async def main():
+            tasks = [asyncio.create_task(asyncio.sleep(0.01), name="x" * 400) for _ in range(30)]
+            await asyncio.gather(*tasks)
+
+        asyncio.run(main())
+    """)
+    for _ in range(9):
+        page.keyboard.press("ArrowRight")
+    assert page.locator(".queued").first.bounding_box()["height"] < 30
+    expect(page.locator(".timers h3")).to_be_in_viewport(ratio=0.9)
 
 
 def test_ten_thousand_tasks_are_all_there_but_few_are_drawn(view):

@@ -43,7 +43,8 @@ def command(
     model = open_model(trace)
     output = output or _default_output(trace)
     page.check_page_path(output)
-    page.write_page(output, page.render(model, page.Scope(since, until, internals)))
+    scope = page.Scope(since, until, internals, trace=str(trace or ""))
+    page.write_page(output, page.render(model, scope))
     click.echo(f"Wrote {printable(str(output))}. It holds the program's source and output.")
     if _is_on_desktop() if opens is None else opens:
         import webbrowser

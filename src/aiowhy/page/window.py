@@ -1,6 +1,7 @@
 """Which part of a run a page holds."""
 
 import math
+import shlex
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from aiowhy.analysis.period import select_period
 from aiowhy.analysis.selection import select
 from aiowhy.model import NONE, Model
 from aiowhy.model.table import Flags, Indexes
+from aiowhy.terminal.text import printable
 
 MOST_STEPS = 125_000
 _OVERVIEW_BARS = 400
@@ -24,13 +26,15 @@ class Scope:
     until: float | None = None
     internals: bool = False
     most_steps: int = MOST_STEPS
+    # As the user named it. Empty for the latest one.
+    trace: str = ""
 
 
 class Window:
     """The steps in scope. Of too many, it keeps those from `since` on, up to `until`, or around `focus`."""
 
     def __init__(self, model: Model, scope: Scope, focus: int = NONE) -> None:
-        self._model = model
+        self._model, self._scope = model, scope
         self._all = select(model, internals=scope.internals)[0]
         # By step: whether it would be drawn, were it in the window.
         self.shown: Flags = np.zeros(len(model.steps), np.bool_)
@@ -82,4 +86,14 @@ class Window:
         to_run = np.clip(steps.end[latest] - edges, 0, steps.seconds[latest])
         running = np.diff(np.cumsum(steps.seconds)[latest] - to_run).clip(0)
         busy = running / max(duration / _OVERVIEW_BARS, running.max())
-        return {"duration": duration, "window": self._span(), "busy": busy.round(3).tolist()}
+        return {
+            "duration": duration,
+            "window": self._span(),
+            "busy": busy.round(3).tolist(),
+            "command": self._command(),
+        }
+
+    def _command(self) -> str:
+        """What writes this page again, once a period is added to it."""
+        given = (self._scope.trace, "--internals" if self._scope.internals else "")
+        return printable(shlex.join(["aiowhy", "view", *filter(None, given)]))

@@ -26,7 +26,7 @@ export function timeAxis(run) {
   };
 }
 
-export function stepAxis({ frames, stays }) {
+export function stepAxis({ frames, stays, lastStep }) {
   const start = Float64Array.from(frames.id, (_, frame) => frame);
   // What outlasts the last frame runs on into the margin, to show that it never ended.
   const resumed = Float64Array.from(stays.to, (frame) => (frame < frames.length ? frame : frame + 0.3));
@@ -38,7 +38,7 @@ export function stepAxis({ frames, stays }) {
     leastPerPixel: 1 / WIDEST_COLUMN,
     hasColumns: true,
     ticks(from, to, spacing) {
-      const every = Math.max(roundUp(spacing * (frames.length > 999 ? 70 : 28)), 1);
+      const every = Math.max(roundUp(spacing * (lastStep > 999 ? 70 : 28)), 1);
       const shown = range(Math.floor(from / every), to / every + 1).map((n) => (n + 1) * every - 1);
       return shown
         .filter((frame) => frame >= 0 && frame < frames.length)
@@ -99,6 +99,13 @@ export class Viewport {
   zoom(factor, x) {
     const perPixel = clamp(this.perPixel / factor, this.axis.leastPerPixel, this.#widest);
     this.#set(this.position(x) - x * perPixel, perPixel);
+  }
+
+  // Zoom in on a span that is too narrow to read, and leave room on both sides of it.
+  enlarge(from, to) {
+    if (this.x(to) - this.x(from) > this.width / 4) return;
+    const perPixel = Math.max((to - from) / (0.6 * this.width), this.axis.leastPerPixel);
+    this.#set((from + to - this.width * perPixel) / 2, perPixel);
   }
 
   reveal(frame) {

@@ -2,7 +2,7 @@
 import { onDrag } from "./dom.js";
 import { clamp, formatTime } from "./numbers.js";
 
-export function setUpOverview(strip, { duration, window: held, busy }) {
+export function setUpOverview(strip, { duration, window: held, busy, command }) {
   const bars = strip.querySelector(".bars");
   const span = (element, from, to) => {
     element.hidden = false;
@@ -14,7 +14,7 @@ export function setUpOverview(strip, { duration, window: held, busy }) {
     const [from, to] = events.map(timeAt).sort((a, b) => a - b);
     const typed = (time) => formatTime(time, duration / 2000).replace(" ", "");
     span(strip.querySelector(".chosen"), from, to);
-    strip.querySelector(".command").textContent = `aiowhy view --since ${typed(from)}${to > from ? ` --until ${typed(to)}` : ""}`;
+    strip.querySelector(".command").textContent = `${command} --since ${typed(from)}${to > from ? ` --until ${typed(to)}` : ""}`;
   };
 
   strip.hidden = false;

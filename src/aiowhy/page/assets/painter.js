@@ -179,22 +179,30 @@ export class Painter {
     const { pen, view, run } = this;
     this.#box("panel", 0, 0, view.width, AXIS);
     this.#box("line", 0, AXIS - 1, view.width, 1);
+    const marks = [...run.findings.map(({ frame }) => [frame, "!"]), [run.difference, "differs"]];
+    const flags = marks.filter(([frame]) => frame !== NONE).map(([frame, word]) => this.#placeFlag(frame, word));
     for (const { line, text } of ticks) {
       this.#box("line", Math.round(view.x(line)), 6, 1, AXIS - 6);
+      const from = view.x(line) + 5;
+      const to = from + pen.measureText(text).width;
+      // Part of a number would read as another number.
+      const isCut = from < 0 || to > view.width || flags.some(({ x, width }) => x - width / 2 < to && from < x + width / 2);
       pen.fillStyle = this.theme.muted;
-      pen.fillText(text, view.x(line) + 5, AXIS / 2 + 0.5);
+      if (!isCut) pen.fillText(text, from, AXIS / 2 + 0.5);
     }
-    for (const { frame } of run.findings) this.#flag(frame, "!");
-    this.#flag(run.difference, "differs");
+    for (const flag of flags) this.#flag(flag);
   }
 
-  #flag(frame, word) {
-    if (frame === NONE) return;
-    const { pen } = this;
+  #placeFlag(frame, word) {
     const [left, right] = this.#place(frame);
-    const width = Math.max(pen.measureText(word).width + 10, 15);
+    const width = Math.max(this.pen.measureText(word).width + 10, 15);
     // A column has its number at the left.
     const x = Math.round(this.view.axis.hasColumns ? Math.max(right - width / 2 + 6, left) : (left + right) / 2);
+    return { frame, word, x, width };
+  }
+
+  #flag({ frame, word, x, width }) {
+    const { pen } = this;
     for (let y = AXIS; y < this.#middle(this.rows.ofLane[this.run.frames.lane[frame]]) - STEP_HEIGHT / 2; y += 6) {
       this.#box("trouble", x - 0.5, y, 1, 3);
     }

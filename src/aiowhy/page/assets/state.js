@@ -7,7 +7,7 @@ const MOST_WHEN_OPENED = 500;
 
 export function drawState(panel, run, cursor, state) {
   const { stays, timers, holds, texts } = run;
-  const who = (lane) => button("link.who", () => cursor.showTask(lane), run.label(lane));
+  const who = (lane) => withAttributes(button("link.who", () => cursor.showTask(lane), run.label(lane)), { title: run.label(lane) });
   const said = (text) => withAttributes(el("span.muted", text), { title: text });
   const dueIn = (row) => formatTime(Math.max(timers.due[row] - run.frameEnd(cursor.frame), 0));
   const heldBy = (lock) => {

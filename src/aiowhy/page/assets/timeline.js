@@ -83,9 +83,14 @@ export class Timeline {
     this.isSelecting = false;
   }
 
-  // Bring what is selected into view. A task that was chosen elsewhere gets a row of its own.
+  // Bring what is selected into view. A task that was chosen elsewhere gets a row of its own, and room in it.
   follow() {
-    if (this.cursor.task !== NONE && !this.isSelecting) this.rows.unfold(this.cursor.task);
+    const { task } = this.cursor;
+    if (task !== NONE && !this.isSelecting) {
+      const [own, { start, end, hasColumns }] = [this.run.framesOfLane[task], this.view.axis];
+      this.rows.unfold(task);
+      if (own.length && !hasColumns) this.view.enlarge(start[own[0]], end[own.at(-1)]);
+    }
     this.reveal();
   }
 
