@@ -8,7 +8,9 @@ demo: $(VENV)/.product
 	$(BIN)/aiowhy run examples/await_order.py
 	$(BIN)/aiowhy why "tea started"
 
+# Tests start Python thousands of times, so compile once, even under PYTHONDONTWRITEBYTECODE.
 test: $(VENV)/.test
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest -q -n auto $(TESTS)
 
 lint: $(VENV)/.lint

@@ -8,7 +8,7 @@ import numpy as np
 from aiowhy.analysis.spans import expand, group_time, run_starts, sums
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
-from aiowhy.model.table import Indexes, Table, Times, pick, positions
+from aiowhy.model.table import Indexes, Table, Times, pick, positions, unique
 from aiowhy_probe import format
 
 # Half the sampler's period. A look that comes late was held up by a call that kept the GIL, and shows it.
@@ -47,7 +47,7 @@ class Blame:
         # Eager steps that ran inside it are no part of its own time.
         spans *= steps.seconds[step] / (spans.sum() or 1)
         lines = []
-        for site in np.unique(samples.site[rows]).tolist():
+        for site in unique(samples.site[rows]).tolist():
             here = samples.site[rows] == site
             innermost = np.bincount(samples.innermost[rows[here]], spans[here]).argmax()
             lines.append(Line(site, float(spans[here].sum()), int(innermost)))

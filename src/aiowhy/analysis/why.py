@@ -15,7 +15,7 @@ from aiowhy.analysis.selection import tasks_called
 from aiowhy.errors import AiowhyError
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End
-from aiowhy.model.table import pick
+from aiowhy.model.table import pick, unique
 
 MOST_LISTED = 12
 
@@ -145,7 +145,7 @@ class _Finder:
             ("timers", "set a timer"),
         ):
             rows = model.table(table)
-            steps = np.unique(rows.step[here[rows.site] & (rows.step != NONE)])
+            steps = unique(rows.step[here[rows.site] & (rows.step != NONE)])
             found.append(_Found(steps.tolist(), partial(self._at_step, deed)))
         return found
 
@@ -185,7 +185,7 @@ class _Finder:
         stops = pick(steps.site, np.where(pick(steps.site, last, 0), last, pick(steps.previous, last)), 0)
         stops = np.where(stops, stops, tasks.coroutine[cut])
         told = 0
-        for stop in np.unique(stops).tolist():
+        for stop in unique(stops).tolist():
             hits = (hit for hit in _rest_of_function(model, stop) if self._fits(model.sites[stop].file, *hit))
             if told < _MOST_UNREACHED and (hit := next(hits, None)):
                 told += 1

@@ -1,5 +1,7 @@
 """The command line. Each command is a module of this package, imported only when it is used."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -9,6 +11,7 @@ import click
 from aiowhy.errors import AiowhyError
 
 COMMANDS = ("run", "show", "why", "check", "slow", "top", "compare", "explore", "replay", "view", "export")
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Commands(click.Group):
@@ -33,6 +36,9 @@ def main() -> None:
     importlib.import_module("aiowhy.launch.environment")
     # numpy would start a spinning thread per core, for linear algebra that nothing here uses.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # Collecting while modules load, and again at exit, would take a tenth of a small command's time.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     try:
         sys.exit(aiowhy.main(prog_name="aiowhy", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

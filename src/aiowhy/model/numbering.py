@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aiowhy.model.places import Site, Sites
-from aiowhy.model.table import NONE, Indexes, Numbers, as_array, compact, pick, positions
+from aiowhy.model.table import NONE, Indexes, Numbers, as_array, compact, pick, positions, unique
 from aiowhy.trace.record import Record
 from aiowhy_probe import format
 from aiowhy_probe.sites import ASYNCIO, USER
@@ -57,7 +57,7 @@ class Numbering:
         loops = [self.steps.column("loop"), self.tasks.column("loop"), record.column("loops", "loop")]
         # Long runs of one loop are dropped first, which spares sorting every step.
         changes = [column[np.append(True, column[1:] != column[:-1])[: len(column)]] for column in loops]
-        self.loop_numbers = np.unique(np.concatenate(changes)).astype(np.int64)
+        self.loop_numbers = unique(np.concatenate(changes)).astype(np.int64)
         # Set once every process's steps have been put in one order.
         self.step_indexes: Indexes | None = None
 

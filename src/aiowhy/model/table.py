@@ -70,6 +70,11 @@ def pick(column: NDArray[Any], indexes: NDArray[Any], default: Any = NONE) -> ND
     return picked
 
 
+def unique(values: NDArray[Any]) -> NDArray[Any]:
+    """Ascending. Without the counts, np.unique imports numpy.ma, which takes longer than a small answer."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def compact(ascending: NDArray[Any]) -> Numbers:
     """Distinct ascending numbers with no gaps, as most are, need no array."""
     if not len(ascending):

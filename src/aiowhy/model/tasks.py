@@ -9,7 +9,7 @@ import numpy as np
 from aiowhy.model.kinds import Canceller, End, Start
 from aiowhy.model.places import Site, Sites
 from aiowhy.model.steps import Steps
-from aiowhy.model.table import NONE, Codes, Flags, Groups, Indexes, Table, Times, pick, public_ids
+from aiowhy.model.table import NONE, Codes, Flags, Groups, Indexes, Table, Times, pick, public_ids, unique
 from aiowhy_probe import format
 
 _SHUTDOWN = ("shutdown_asyncgens", "shutdown_default_executor")
@@ -182,7 +182,7 @@ class Tasks:
     def names(self) -> list[str]:
         """The distinct names of the tasks that are shown."""
         names, name, _ = self._naming
-        return [names[index] for index in np.unique(name[~self.internal]).tolist()]
+        return [names[index] for index in unique(name[~self.internal]).tolist()]
 
     def name(self, task: int) -> str:
         """The name that the user gave it, or else its function's."""

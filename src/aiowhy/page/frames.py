@@ -13,7 +13,7 @@ from aiowhy.analysis.events import Event, EventKind
 from aiowhy.analysis.explain import Explainer
 from aiowhy.analysis.story import Entry
 from aiowhy.model import NONE, Model
-from aiowhy.model.table import Indexes, Times, pick
+from aiowhy.model.table import Indexes, Times, pick, unique
 from aiowhy.page.packing import Texts, table
 from aiowhy.page.window import Window
 
@@ -133,7 +133,7 @@ class Frames:
         )
         known = (pick(self.first, step) != NONE) & model.sites.is_user[site]
         frames = self.within(step[known], time[known]).astype(np.int64)
-        marks = np.unique(frames * len(model.sites) + site[known])
+        marks = unique(frames * len(model.sites) + site[known])
         return table(frame=marks // len(model.sites), site=marks % len(model.sites))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from aiowhy.analysis import phrases, words
 from aiowhy.analysis.time_split import TimeSplit
 from aiowhy.model import NONE, Model
-from aiowhy.model.table import Indexes, Times, pick
+from aiowhy.model.table import Indexes, Times, pick, unique
 from aiowhy.perfetto.packets import ROOT_TRACK, Packets
 from aiowhy.rules import Finding
 from aiowhy.rules.focus import focus_of
@@ -67,7 +67,7 @@ class _Export:
         )
         rows = np.flatnonzero(counted & (turns.loop == loop))
         ready, start = np.sort(turns.ready[rows]), np.sort(turns.start[rows])
-        times = np.unique(np.concatenate([ready, start]).clip(*self._span))
+        times = unique(np.concatenate([ready, start]).clip(*self._span))
         lengths = ready.searchsorted(times, "right") - start.searchsorted(times, "right")
         changed = np.diff(lengths, prepend=-1) != 0
         return _nanoseconds(times[changed]), lengths[changed].tolist()

@@ -4,13 +4,11 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from aiowhy.analysis import words
 from aiowhy.analysis.phrases import at
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End
-from aiowhy.model.table import one_of, pick
+from aiowhy.model.table import one_of, pick, unique
 from aiowhy.rules.blocks import Block, find_blocks
 from aiowhy.rules.run import Fact, Fault, Run
 from aiowhy.rules.syntax import covers, last_name, walk
@@ -87,7 +85,7 @@ def _fix(run: Run, block: Block) -> str:
 def _never_suspends(run: Run, block: Block) -> bool:
     """Whether the step was seen in a loop that has awaits, and did not pause in it."""
     model, looks = run.model, run.model.table("long_samples")
-    seen = np.unique(looks.site[(looks.time > block.start) & (looks.time <= block.end)])
+    seen = unique(looks.site[(looks.time > block.start) & (looks.time <= block.end)])
     paused = model.sites[model.steps.site[block.step] if block.step != NONE else 0]
     loops = [
         statement

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiowhy.model import NONE, Model
-from aiowhy.model.table import Flags, Indexes, Table, Times
+from aiowhy.model.table import Flags, Indexes, Table, Times, unique
 from aiowhy_probe import format
 
 # A look that came this late, with the thread hardly running meanwhile, may only show a paused machine.
@@ -39,7 +39,7 @@ def find_blocks(model: Model, limit: float) -> list[Block]:
     long = np.flatnonzero(steps.end - steps.start >= limit)
     long = long[(steps.source[long] != format.EAGER) & ~steps.carried[long]]
     blocks = []
-    for loop in np.unique(looks.loop[looks.loop != NONE]).tolist():
+    for loop in unique(looks.loop[looks.loop != NONE]).tolist():
         rows = np.flatnonzero(looks.loop == loop)
         own = long[steps.loop[long] == loop]
         spans = [*zip(own.tolist(), steps.start[own].tolist(), steps.end[own].tolist(), strict=True)]

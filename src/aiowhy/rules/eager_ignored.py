@@ -9,7 +9,7 @@ import numpy as np
 from aiowhy.model import NONE
 from aiowhy.model.kinds import Start
 from aiowhy.model.places import Site
-from aiowhy.model.table import Flags, Indexes
+from aiowhy.model.table import Flags, Indexes, unique
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run
 from aiowhy.rules.syntax import bare_name, last_name, walk
@@ -64,7 +64,7 @@ def _asks_for_eager(node: ast.AST) -> TypeGuard[ast.Call]:
 
 def _ran(run: Run, file: str, call: ast.Call, made: Indexes) -> bool:
     """Whether this call can have made the tasks: no other line made them with create_task()."""
-    sites = (run.model.sites[site] for site in np.unique(run.model.tasks.site[made]))
+    sites = (run.model.sites[site] for site in unique(run.model.tasks.site[made]))
     return all(
         (site.file, site.line) == (file, call.lineno)
         or last_name(call.args[0]) not in map(last_name, run.syntax.expressions(site))
@@ -93,9 +93,7 @@ def _factory_faults(run: Run, row: int, lazy: Indexes) -> Iterator[Fault]:
     in_library = model.sites.flags(lambda via: bool(via.file) and not via.is_asyncio)
     lazy = lazy[during[lazy] & ~in_library[tasks.via[lazy]] & (tasks.site[lazy] != 0)]
     lazy = lazy[
-        np.isin(
-            tasks.site[lazy], [site for site in np.unique(tasks.site[lazy]) if _follows_factory(run, site)]
-        )
+        np.isin(tasks.site[lazy], [site for site in unique(tasks.site[lazy]) if _follows_factory(run, site)])
     ]
     if len(lazy):
         message = (

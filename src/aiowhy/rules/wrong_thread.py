@@ -7,7 +7,7 @@ import numpy as np
 from aiowhy.analysis import words
 from aiowhy.model import NONE
 from aiowhy.model.places import NO_SITE, Site
-from aiowhy.model.table import Indexes, pick
+from aiowhy.model.table import Indexes, pick, unique
 from aiowhy.rules.run import Fact, Fault, Run, repeats
 from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
@@ -44,7 +44,7 @@ def _queued_steps(run: Run) -> Indexes:
     steps, calls = run.model.steps, run.model.table("unsafe_calls")
     found = np.full(len(calls), NONE, np.int32)
     unsafe = np.flatnonzero((steps.source == format.UNSAFE_THREAD) | (steps.source == format.UNSAFE_SIGNAL))
-    for loop in np.unique(calls.loop):
+    for loop in unique(calls.loop):
         rows, queued = np.flatnonzero(calls.loop == loop), unsafe[steps.loop[unsafe] == loop]
         queued = queued[np.argsort(steps.since[queued], kind="stable")]
         following = np.append(queued, NONE)[steps.since[queued].searchsorted(calls.time[rows] - 1e-6)]
