@@ -226,3 +226,23 @@ def test_a_cancellation_that_finds_the_task_woken_is_not_its_cause(tell_main, wa
         "step": told.printing("child ends")["id"],
     }
     assert "meanwhile callback Task.cancel had cancelled it" in told.story
+
+
+def test_an_exception_is_described_without_side_effects(tell):
+    told = tell("""
+        class Quiet(Exception):
+            def __str__(self):
+                return f"order {self.args[0]} failed"
+        class Loud(Exception):
+            def __str__(self):
+                print("described")
+                return "loud"
+        async def fail(error):
+            raise error
+        async def main():
+            errors = Quiet(7), Loud("plain", 8), ValueError(Loud())
+            await asyncio.gather(*map(fail, errors), return_exceptions=True)
+        asyncio.run(main())
+    """)
+    assert told.result.stdout == ""
+    assert [task["exception"]["message"] for task in told.tasks[1:]] == ["order 7 failed", "plain, 8", ""]

@@ -13,7 +13,7 @@ from sys import _getframe
 from types import BuiltinFunctionType, FrameType, TracebackType
 from typing import Any
 
-from aiowhy_probe import clock, format, journal, lanes, sites, stacks
+from aiowhy_probe import clock, format, journal, lanes, messages, sites, stacks
 from aiowhy_probe.hooks import patching
 from aiowhy_probe.hooks.task_types import HOOKED_TASK_TYPES, TASK_TYPES
 
@@ -96,10 +96,7 @@ def describe_error(error: BaseException) -> dict[str, object]:
         if sites.owners[place.tb_frame.f_code.co_filename] < sites.PROBE:
             frames.append(sites.sites_of(place.tb_frame.f_code)[place.tb_lasti])
         place = place.tb_next
-    try:
-        message = str(error)[:_LONGEST_MESSAGE] if journal.keep_text else ""
-    except Exception:
-        message = ""
+    message = messages.message_of(error)[:_LONGEST_MESSAGE] if journal.keep_text else ""
     return {"type": type(error).__name__, "message": message, "traceback": frames[-_DEEPEST_TRACEBACK:]}
 
 
