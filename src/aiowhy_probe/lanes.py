@@ -16,7 +16,7 @@ OpenStep = tuple[int, int, int, float, float, int]
 # The attribute of a loop that holds its lane.
 LANE = "_aiowhy_lane"
 
-next_step = count(1).__next__
+step_numbers = count(1)
 _next_lane = count(1).__next__
 
 
@@ -26,6 +26,7 @@ class Lane:
         "actor",
         "between",
         "cause",
+        "debug",
         "delivered",
         "description",
         "id",
@@ -56,6 +57,8 @@ class Lane:
         self.lean_thread = 0
         # Whether the loop runs on asyncio's own code, which `hooks.lean_loop` stands in for.
         self.stock = False
+        # Whether a compiled loop may be in debug mode. Asking it at every call would be slower.
+        self.debug = False
         # What is left of the lean loop's batch.
         self.turns: Iterator[int] = iter(())
         # The source and time of handles that the loop queued by itself, by their id.
@@ -116,7 +119,8 @@ def started(loop: Any) -> Lane:
     if not lane.thread:
         lane.thread = lane.lean_thread = get_ident()
         lane.stock = all(is_stock(getattr(loop, name, None)) for name in _SKIPPED_METHODS)
-        lane.between = 0 if isinstance(loop, BaseEventLoop) else -lane.id
+        if not isinstance(loop, BaseEventLoop):
+            lane.between, lane.debug = -lane.id, loop.get_debug()
         running[lane.thread] = lane
         journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_STARTED)
     if not lane.description:

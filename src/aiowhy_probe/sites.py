@@ -84,7 +84,7 @@ class CodeSites:
     Hot paths spell a lookup `sites.known[offset] or sites[offset]`, which seldom makes a call.
     """
 
-    __slots__ = ("code", "entry", "known", "name", "owner", "wait")
+    __slots__ = ("code", "entry", "known", "name", "owner", "pauses", "wait")
 
     def __init__(self, code: CodeType) -> None:
         # Held, so that the id which finds this object cannot pass to other code.
@@ -95,6 +95,8 @@ class CodeSites:
         self.entry = self._at_line(code.co_firstlineno) if is_placed else 0
         # One more than the code has, for the offset -1 of a frame that has not begun.
         self.known = [0] * (len(code.co_code) + 1)
+        # For the user's code, what `hooks.pauses` has learned of each await.
+        self.pauses: list[Any] = self.known[:] if self.owner == USER else []
         self.wait = wait_in(code) if self.owner == ASYNCIO else 0
 
     def _at_line(self, line: int) -> int:

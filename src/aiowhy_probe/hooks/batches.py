@@ -10,12 +10,12 @@ from typing import Any
 from aiowhy_probe import clock, journal, sites
 from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
 from aiowhy_probe.hooks import naming, patching, steps, watches
-from aiowhy_probe.hooks.pauses import pause_of, plain_wait
+from aiowhy_probe.hooks.pauses import learn_pause, pause_of
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle
 from aiowhy_probe.hooks.steps import close_step, done_source, settles
 from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.hooks.watches import finish
-from aiowhy_probe.lanes import Lane, next_step
+from aiowhy_probe.lanes import Lane, step_numbers
 from aiowhy_probe.sites import known_code
 
 _PYTHON_STEP, _PYTHON_WAKEUP = TASK_TYPES[1]._Task__step, TASK_TYPES[1]._Task__wakeup
@@ -53,29 +53,34 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                     lane.cause = handle.cause
                     lane.since = since
                     lane.start = start
-                    lane.step = step = next_step()
+                    lane.step = step = next(step_numbers)
                     run(handle)
                     lane.step = 0
                     try:
                         paused, own = task._coro, watch.sites
                         if (
                             own is not None
-                            and type(paused.cr_await) is CoroutineType
-                            and (state := plain_wait(id(paused.cr_await.cr_code)))
+                            and type(inner := paused.cr_await) is CoroutineType
+                            and (pause := own.pauses[paused.cr_frame.f_lasti] or learn_pause(own, paused))[0]
+                            is inner.cr_code
                         ):
-                            site = own.known[paused.cr_frame.f_lasti] or own[paused.cr_frame.f_lasti]
+                            _, site, state = pause
                             if task._fut_waiter is None:
                                 state = YIELD
+                            else:
+                                # The next step may collect this task, if nothing else holds it.
+                                paused = inner = None
                         elif task.done():
                             site, state = 0, finish(task, watch, step)
                             if watch.unsettled:
                                 naming.after_step(watch, task, 0)
                             # Letting go of a finished task can free much, which is no part of the next step.
-                            handle = task = paused = None
+                            handle = task = paused = inner = None
                         else:
                             site, state = pause_of(paused, task._fut_waiter, step)
                             if watch.unsettled:
                                 naming.after_step(watch, task, site)
+                            paused = inner = None
                         watch.last_step = row = _pack_step(
                             step, lane.actor, lane.cause, since, start, start := now(),
                             site, state, loop, lane.source,
@@ -85,7 +90,7 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                         patching.fault(error)
                     continue
 
-            task = paused = None
+            task = paused = inner = None
             actor = 0
             function = handle._callback
             if type(function) is MethodType:
@@ -106,7 +111,7 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
             if actor:
                 lane.actor = actor
                 lane.start = start
-                lane.step = step = next_step()
+                lane.step = step = next(step_numbers)
                 run(handle)
                 lane.step = 0
                 handle = None
@@ -122,7 +127,7 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
     except BaseException as error:
         if lane.step:
             close_step(lane, task, watch)
-        handle = task = paused = None
+        handle = task = paused = inner = None
         patching.drop_frames(error)
         raise
 

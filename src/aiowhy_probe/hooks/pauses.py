@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from gc import get_referents
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, SimpleNamespace
+from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, GeneratorType, SimpleNamespace
 from typing import Any
 
 from aiowhy_probe import format, journal, sites
@@ -35,7 +35,7 @@ _PLAIN_WAITS: dict[int, list[Any]] = {
     ],
 }
 # By the id of their code, the coroutines that only ever wait for one thing, with nothing more to note.
-plain_wait = {
+_plain_wait = {
     id(function.__code__): wait
     for wait, functions in _PLAIN_WAITS.items()
     for function in functions
@@ -83,18 +83,22 @@ def user_sites(coroutine: Any) -> list[int]:
 
 def outcome(task: Any, watch: watches.Watch, step: int) -> tuple[int, int]:
     """How a step left its task: the user's innermost line, and the kind of wait or of end."""
-    waiter = task._fut_waiter
-    if waiter is None and task.done():
+    if task.done():
         return 0, watches.finish(task, watch, step)
     link, own = task._coro, watch.sites
-    if (
-        own is not None
-        and type(link.cr_await) is CoroutineType
-        and (wait := plain_wait(id(link.cr_await.cr_code)))
-    ):
-        offset = link.cr_frame.f_lasti
-        return own.known[offset] or own[offset], YIELD if waiter is None else wait
-    return pause_of(link, waiter, step)
+    if own is not None and type(inner := link.cr_await) is CoroutineType:
+        code, site, wait = own.pauses[link.cr_frame.f_lasti] or learn_pause(own, link)
+        if code is inner.cr_code:
+            return site, YIELD if task._fut_waiter is None else wait
+    return pause_of(link, task._fut_waiter, step)
+
+
+def learn_pause(own: sites.CodeSites, link: Any) -> tuple[CodeType | None, int, int]:
+    """Remember the code that this await is in, if that is a plain wait, with the site and the state."""
+    offset, code = link.cr_frame.f_lasti, link.cr_await.cr_code
+    wait = _plain_wait(id(code), 0)
+    pause = own.pauses[offset] = code if wait else None, own[offset], wait
+    return pause
 
 
 def pause_of(link: Any, waiter: Any, step: int) -> tuple[int, int]:

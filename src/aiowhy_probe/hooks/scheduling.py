@@ -62,7 +62,7 @@ def _route_task_steps(loop_type: Any, original: Any) -> None:
     def call_soon(self: Any, callback: Any, *args: Any, context: Any = None) -> Any:
         lane = self._aiowhy_lane
         try:
-            if lane.lean_thread == get_ident() and not self.get_debug():
+            if lane.lean_thread == get_ident() and not lane.debug:
                 if type(callback) is StepMethod:
                     return original(self, run_task_step, lane, lane.step, 0.0, callback, context=context)
                 if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
@@ -75,6 +75,11 @@ def _route_task_steps(loop_type: Any, original: Any) -> None:
             raise
 
     patching.replace(loop_type, "call_soon", call_soon)
+    patching.before(loop_type, "set_debug", _note_debug)
+
+
+def _note_debug(loop: Any, enabled: object = True) -> None:
+    lanes.lane_of(loop).debug = enabled is not False
 
 
 def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:

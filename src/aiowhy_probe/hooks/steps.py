@@ -23,7 +23,7 @@ from aiowhy_probe.hooks.pauses import outcome
 from aiowhy_probe.hooks.stamps import EagerStart, Handle, Stamp, Stamped, StampedTimer, TimerHandle
 from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.hooks.watches import Watch, by_id
-from aiowhy_probe.lanes import Lane, next_step
+from aiowhy_probe.lanes import Lane, step_numbers
 from aiowhy_probe.sites import callable_site
 
 StepMethod: Any = {form.__name__: form for form in object.__subclasses__()}.get("TaskStepMethWrapper")
@@ -80,7 +80,7 @@ def run_step(handle: Any) -> None:
                 lane.enter_nested()
         lane.actor, lane.cause, lane.since = actor, cause, since
         lane.source, lane.start = source, clock.now()
-        lane.step = next_step()
+        lane.step = next(step_numbers)
         opened = True
     except Exception as error:
         patching.fault(error)
@@ -129,7 +129,7 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
     lane.source = source = FUTURE_CANCELLED if future is not None and future.cancelled() else QUEUED
     lane.actor, lane.cause, lane.since = watch.serial, cause, since
     lane.start = start = clock.now()
-    lane.step = step = next_step()
+    lane.step = step = next(step_numbers)
     try:
         if future is None:
             callback()
@@ -255,7 +255,7 @@ def carry_older_tasks(loop: asyncio.AbstractEventLoop) -> None:
     for task in asyncio.all_tasks(loop):
         watch = watches.adopt(task)
         if not watch.last_step and not _is_unstarted(task.get_coro()):
-            step = next_step()
+            step = next(step_numbers)
             site, state = outcome(task, watch, step)
             watch.last_step = _pack_step(step, watch.serial, 0, now, now, now, site, state, lane.id, UNKNOWN)
 
@@ -265,7 +265,7 @@ def begin_joined_step(lane: Lane, task: Any) -> None:
     lane.actor = watches.adopt(task).serial if task is not None else -sites.named_site("callback")
     lane.cause, lane.source = 0, UNKNOWN
     lane.since = lane.start = clock.now()
-    lane.joined = lane.step = next_step()
+    lane.joined = lane.step = next(step_numbers)
     _joined_tasks[lane.id] = by_id.get(id(task))
 
 

@@ -10,7 +10,7 @@ from aiowhy_probe.hooks import failures, patching
 from aiowhy_probe.lanes import NO_LANE, Lane
 from aiowhy_probe.sites import USER, known_code
 
-_next_serial = count(1).__next__
+_serials = count(1)
 _add_task, _pack_task = journal.tables["tasks"].add, journal.tables["tasks"].pack
 
 
@@ -42,7 +42,7 @@ def watch_task(task: Any, coroutine: Any, loop: int, maker: Lane, time: float, s
     """Note a new task of `loop`, which the open step of `maker` has made."""
     watch = Watch(task, _collected)
     watch.key = key = id(task)
-    watch.serial = serial = _next_serial()
+    watch.serial = serial = next(_serials)
     watch.name = watch.sites = watch.request = None
     watch.handler = 0
     watch.last_step = b""
