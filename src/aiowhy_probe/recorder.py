@@ -6,7 +6,6 @@ import sys
 from _thread import RLock
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from time import monotonic
 
 import aiowhy_probe
 from aiowhy_probe import clock, hooks, journal, lanes, sampler, sites, ticker
@@ -230,7 +229,7 @@ def _tick() -> None:
     try:
         previous, _last_tick = _last_tick, clock.now()
         sampler.sample(previous, _last_tick)
-        now = monotonic()
+        now = clock.real.perf_counter()
         # Never wait for the lock: its holder may be waiting for this thread to end.
         if now - _last_flush >= _wait and _lock.acquire(blocking=False):
             _last_flush = now

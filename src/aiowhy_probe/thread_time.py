@@ -2,13 +2,13 @@
 
 import gc
 import sys
-import time
 from _thread import get_ident
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from time import perf_counter, process_time
+
+from aiowhy_probe import clock
 
 _KEPT_COLLECTIONS = 256
 
@@ -19,12 +19,12 @@ _stops: deque[float] = deque(maxlen=_KEPT_COLLECTIONS)
 def cpu_clock() -> Callable[[], float]:
     """This thread's processor time, for any thread to read. Where there is no such clock, the process's."""
     if sys.platform == "linux":
-        return partial(time.clock_gettime, time.pthread_getcpuclockid(get_ident()))
-    return process_time
+        return partial(clock.real.clock_gettime, clock.real.pthread_getcpuclockid(get_ident()))
+    return partial(clock.real.process_time)
 
 
 def _stamping(times: deque[float]) -> property:
-    return property(partial(next, map(times.append, iter(perf_counter, None))))
+    return property(partial(next, map(times.append, iter(clock.real.perf_counter, None))))
 
 
 class _Phases:

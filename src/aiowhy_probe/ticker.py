@@ -5,7 +5,8 @@ import sys
 from _thread import LockType, allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable
 from os.path import exists
-from time import monotonic, sleep
+
+from aiowhy_probe import clock
 
 PERIOD = 0.01
 
@@ -40,9 +41,9 @@ def _run(tick: Callable[[], None], stop: LockType) -> None:
         # on top of a long wait.
         wait = 0.0
         while not stop.acquire(timeout=wait):
-            began = monotonic()
+            began = clock.real.perf_counter()
             tick()
-            wait = max(PERIOD - (monotonic() - began), 0.0)
+            wait = max(PERIOD - (clock.real.perf_counter() - began), 0.0)
     finally:
         _finished.release()
 
@@ -71,7 +72,7 @@ def stop_for_fork() -> bool:
     if not stop():
         return False
     for _ in range(100):
-        sleep(0.0002)
+        clock.real.sleep(0.0002)
         if not exists(f"/proc/self/task/{native_id}"):
             break
     return True

@@ -3,11 +3,10 @@
 import sys
 from collections.abc import Callable, Iterator
 from os import getpid, getppid, urandom
-from time import time as wall_time
 from types import CodeType
 from typing import Any
 
-from aiowhy_probe import framing, journal, lanes, literals, sites
+from aiowhy_probe import clock, framing, journal, lanes, literals, sites
 from aiowhy_probe.segments import Notes, Tables, pack_segment
 from aiowhy_probe.trace_file import TraceFile
 
@@ -67,7 +66,7 @@ class Writer:
             "pid": getpid(),
             "parent_pid": getppid(),
             "python": sys.version.split()[0],
-            "epoch": wall_time() - time,
+            "epoch": clock.real.time() - time,
             "keeps_text": journal.keep_text,
             "earlier_steps": self._steps_written,
         }

@@ -251,3 +251,19 @@ def test_a_late_timer_names_who_held_the_loop(tell_main):
     assert told.printing("tick")["delayed_s"] > 0.4
     assert "behind main" in told.why("tick")
     assert "held the loop for" in told.story
+
+
+def test_a_frozen_clock_leaves_the_record_true(tell):
+    told = tell("""
+        import freezegun
+        async def main():
+            with freezegun.freeze_time("2020-01-01", real_asyncio=True):
+                print("frozen")
+                await asyncio.sleep(0.01)
+                print("still frozen")
+                await asyncio.sleep(0)
+            print("thawed")
+        asyncio.run(main())
+    """)
+    assert [step["output"] for step in told.steps] == [["frozen"], ["still frozen"], ["thawed"]]
+    assert told.task("main")["end"] == "returned"
