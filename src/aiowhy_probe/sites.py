@@ -55,8 +55,12 @@ def _owner_of(file: str) -> int:
             return USER if package.removesuffix(".py") in own_packages else LIBRARY
     if file.startswith((_STANDARD_LIBRARY, _AIOWHY)) or file.endswith((".pyx", ".pxi")):
         return LIBRARY
-    is_launcher = os.path.dirname(file) == _SCRIPTS and not file.endswith(".py")
-    return LIBRARY if is_launcher else USER
+    if file.endswith(".py"):
+        return USER
+    # A tool's launcher, or code that a library has compiled under a name of its choosing.
+    return (
+        LIBRARY if os.path.dirname(file) == _SCRIPTS or not (os.path.exists(file) or os.sep in file) else USER
+    )
 
 
 owners = _Owners()
@@ -90,7 +94,8 @@ class CodeSites:
         # Held, so that the id which finds this object cannot pass to other code.
         self.code = code
         self.name = code.co_qualname
-        self.owner = owners[code.co_filename]
+        # The methods that `dataclasses` writes have the same file name as the code of `python -c`.
+        self.owner = LIBRARY if self.name.startswith("__create_fn__.") else owners[code.co_filename]
         is_placed = self.owner < PROBE and code.co_name != "<module>"
         self.entry = self._at_line(code.co_firstlineno) if is_placed else 0
         # One more than the code has, for the offset -1 of a frame that has not begun.

@@ -193,3 +193,22 @@ def test_one_loop_calling_into_another(tell):
     assert "main submitted remote at line 6, from another loop" in told.why("over there")
     assert told.printing("back here")["cause"]["kind"] == "thread"
     assert "in Other" in told.story
+
+
+def test_generated_code_is_not_the_users(tell):
+    told = tell("""
+        import dataclasses, functools
+        @dataclasses.dataclass
+        class Job:
+            named: object = dataclasses.field(default_factory=functools.partial(print, "made"))
+        LIBRARY = "async def serve(handler):\\n for _ in range(20): await asyncio.sleep(0)\\n await handler()"
+        exec(compile(LIBRARY, "serve", "exec"))
+        async def handle():
+            await asyncio.sleep(0)
+        async def main():
+            Job()
+            await asyncio.create_task(serve(handle))
+        asyncio.run(main())
+    """)
+    assert "“made” at line 11" in told.why("made")
+    assert told.task("handle")["coroutine"] == "serve"

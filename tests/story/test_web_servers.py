@@ -86,3 +86,34 @@ def test_requests_are_named_after_handlers(project, framework, loop):
     assert "the last that it gathered" in " ".join(recording.why("basket priced").split())
     requests = [task for task in recording.tasks if task["label"].startswith("health")]
     assert {task["created"]["line"] for task in requests} == {None}
+
+
+def test_a_request_behind_middleware_is_named_once(tell):
+    told = tell("""
+        import fastapi, httpx
+        api = fastapi.FastAPI()
+        @api.middleware("http")
+        async def inner(request, call_next):
+            return await call_next(request)
+        @api.middleware("http")
+        async def outer(request, call_next):
+            return await call_next(request)
+        async def session():
+            await asyncio.sleep(0)
+        @api.get("/")
+        async def basket(_=fastapi.Depends(session)):
+            print("in the handler")
+        async def main():
+            import socket, uvicorn
+            listener = socket.create_server(("127.0.0.1", 0))
+            server = uvicorn.Server(uvicorn.Config(api, log_level="error"))
+            serving = asyncio.create_task(server.serve([listener]))
+            async with httpx.AsyncClient(trust_env=False) as client:
+                await client.get(f"http://127.0.0.1:{listener.getsockname()[1]}/")
+            server.should_exit = True
+            await serving
+        asyncio.run(main())
+    """)
+    outer, inner, basket = map(told.task, ("outer", "inner", "basket"))
+    assert (inner["parent"], basket["parent"]) == (outer["id"], inner["id"])
+    assert told.printing("in the handler")["task"] == basket["id"]

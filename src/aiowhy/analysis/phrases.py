@@ -257,7 +257,7 @@ def canceller(model: Model, row: int) -> str:
             return "a timeout" if timer == NONE else f"the {_timer(model, timer, 'timeout')}"
         case Canceller.TASK_GROUP:
             return "its task group"
-    return (_doer(model, step) if step != NONE else "code outside the loop") + at(model, cancels.site[row])
+    return (_doer(model, step) if step != NONE else "code outside any task") + at(model, cancels.site[row])
 
 
 def cancellation(model: Model, row: int, verb: str = "cancelled") -> str:

@@ -28,8 +28,10 @@ _PLAIN_NAMES = {
     "RequestHandler._handle_request": "request",
     "SystemRoute._handle": "request",
     "RequestHandler.start": "connection",
+    "TaskHandle._run_coro": "anyio task",
     "async_generator_athrow": "generator clean-up",
 }
+_CALL_NEXT = ".call_next.<locals>.coro"
 # How far to follow a cancellation from a task to the one that awaits it.
 _LONGEST_SPREAD = 64
 _ENDS = np.zeros(256, np.uint8)
@@ -142,7 +144,19 @@ class Tasks:
         known = handlers.task != NONE
         handler = np.zeros(len(self), np.int32)
         handler[handlers.task[known]] = handlers.site[known]
+        self._name_by_pauses(handler)
+        # Starlette runs the rest of a request in a task of its own, and the first stays in the middleware.
+        for task in sorted(task for task, name in self.given_names.items() if name.endswith(_CALL_NEXT)):
+            if (parent := self.parent.item(task)) != NONE:
+                handler[task], handler[parent] = handler[parent], self.site[task]
         return handler
+
+    def _name_by_pauses(self, handler: Indexes) -> None:
+        """The probe looks only at a task's early steps. Failing those, its first pause in the user's code."""
+        nameless = np.append((handler == 0) & ~self._sites.is_user[self.coroutine], False)
+        if nameless.any():
+            paused = np.flatnonzero(nameless[self._steps.task] & (self._steps.site != 0))[::-1]
+            handler[self._steps.task[paused]] = self._steps.site[paused]
 
     @cached_property
     def function(self) -> Indexes:
