@@ -36,6 +36,8 @@ _APP = """
 import asyncio
 from fastapi import FastAPI
 
+# As in workloads.py, so that malloc treats both servers alike.
+bytearray(8 << 20)
 api = FastAPI()
 
 @api.get("/items/{number}")
