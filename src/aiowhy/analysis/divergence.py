@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -79,8 +80,8 @@ class Lineup:
             turns[actor] += 1
         return marks
 
-    def step_at(self, position: int) -> int:
-        return self.steps[position] if position < len(self.steps) else NONE
+    def mark_of(self, step: int) -> Mark:
+        return self.marks[self.steps.index(step)]
 
     def is_users(self, step: int) -> bool:
         model, steps = self.model, self.model.steps
@@ -95,21 +96,39 @@ class Divergence:
 
     @cached_property
     def steps(self) -> tuple[int, int]:
-        """The first step of each run that differs from the other's, among the user's if there is one."""
-        for only_users in (True, False):
-            usual, other = (
-                [
-                    pair
-                    for pair in zip(run.marks, run.steps, strict=True)
-                    if not only_users or run.is_users(pair[1])
-                ]
-                for run in (self.usual, self.other)
-            )
-            ended = [(None, NONE)]
-            for (mark, step), (twin, other_step) in zip(usual + ended, other + ended, strict=False):
-                if mark != twin:
-                    return step, other_step
+        """The first step of each run that differs from the other's, among the user's if that tells why."""
+        first = self._first_difference(only_users=True, only_order=False)
+        # What was overtaken may be a library's task, such as to_thread, or a callback for I/O.
+        swaps = (self._first_difference(only_users, only_order=True) for only_users in (True, False))
+        telling = (
+            pair
+            for pair in chain([first], swaps)
+            if pair != (NONE, NONE) and not self._only_ends_differently(*pair)
+        )
+        return next(telling, first)
+
+    def _first_difference(self, only_users: bool, only_order: bool) -> tuple[int, int]:
+        usual, other = (
+            [
+                pair
+                for pair in zip(run.marks, run.steps, strict=True)
+                if not only_users or run.is_users(pair[1])
+            ]
+            for run in (self.usual, self.other)
+        )
+        ended = [(None, NONE)]
+        for (mark, step), (twin, other_step) in zip(usual + ended, other + ended, strict=False):
+            if (mark and mark.actor) != (twin and twin.actor) if only_order else mark != twin:
+                return step, other_step
         return NONE, NONE
+
+    def _only_ends_differently(self, usual: int, other: int) -> bool:
+        """Whether these are one actor's steps, and they ran for the same kind of cause."""
+        if NONE in (usual, other):
+            return False
+        mark, twin = self.usual.mark_of(usual), self.other.mark_of(other)
+        is_alike = (mark.actor, mark.was_cancelled) == (twin.actor, twin.was_cancelled)
+        return is_alike and bool(self.usual.model.causes.kind[usual] == self.other.model.causes.kind[other])
 
     def describe(self) -> str:
         """What the other run does at that point, as a clause. Empty if the order of steps is the same."""
@@ -118,13 +137,13 @@ class Divergence:
         if other == NONE:
             return "" if usual == NONE else f"`{self.usual.model.actor(usual)}` then never gets to run"
         actor = f"`{model.actor(other)}`"
-        mark = self.other.marks[self.other.steps.index(other)]
-        overtaken = self.usual.marks[self.usual.steps.index(usual)] if usual != NONE else mark
+        if self._only_ends_differently(usual, other):
+            return ""
         if model.causes.cancel[other] != NONE:
             before = model.steps.previous[other]
             at = phrases.at(model, model.steps.site[before]) if before != NONE else ""
             return f"{phrases.canceller(model, int(model.causes.cancel[other]))} then cancels {actor}{at}"
-        if overtaken.actor == mark.actor:
+        if usual == NONE or self.usual.mark_of(usual).actor == self.other.mark_of(other).actor:
             left_off = phrases.left_off(model, other) if model.steps.state[other] >= format.YIELD else ""
             return f"{actor} then runs because {phrases.because(model, other)}" + (
                 left_off and f", and has {left_off}"
@@ -136,4 +155,8 @@ class Divergence:
         before = model.steps.previous[step]
         if before != NONE and model.steps.site[before]:
             return f"while `{model.actor(step)}` still waits{phrases.at(model, model.steps.site[before])}"
+        if before != NONE:
+            return f"while `{model.actor(step)}` still waits for {phrases.waiting_for(model, before)}"
+        if model.steps.source[step] == format.IO and not self.usual.is_users(step):
+            return "before the loop has handled that I/O"
         return f"before `{model.actor(step)}`"

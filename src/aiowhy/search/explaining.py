@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from aiowhy.analysis import words
-from aiowhy.search.problems import place_of
+from aiowhy.search.problems import name_of, place_of
 from aiowhy.search.report import Delay
 from aiowhy.search.strategy import DELIVERIES
 from aiowhy_probe.timing import plan as kinds
@@ -53,7 +53,7 @@ def describe_delays(plan: Plan, surveyed: Outcome) -> list[Delay]:
     for key, kind, time, site in places.values():
         where = site.line and (f"line {site.line}" if len(files) == 1 else place_of(site))
         description = _PHRASES[kind].format(
-            actor=f"`{site.actor.rpartition('<locals>.')[2]}`" if site.actor else "a library",
+            actor=f"`{name_of(site)}`" if site.actor else "a library",
             at=f" at {where}" if where else "",
             after=f" from {where}" if where else "",
             seconds=words.setting(plan.delays[key]),

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # A delay blocks the loop by design, and how tasks start is no matter of timing.
 _NOT_LOST_WORK = frozenset({"blocked-loop", "eager-ignored"})
+_THREAD_RAISED = "thread-raised"
 _HANGS = (endings.DEADLOCKED, endings.ENDLESS)
 
 
@@ -49,16 +50,23 @@ def place_of(site: Site | None) -> str:
     return f"{os.path.basename(site.file)}:{site.line}" if site and site.line else ""
 
 
+def name_of(site: Site) -> str:
+    """The task's or thread's function, without the functions that enclose it."""
+    return site.actor.rpartition("<locals>.")[2]
+
+
 def bad_ending(outcome: Outcome) -> Problem | None:
     place = place_of(outcome.site)
     match outcome.ending:
         case endings.RAISED:
-            text = ": ".join(filter(None, [outcome.error, outcome.message])) + (place and f" ({place})")
+            text = _error_text(outcome.error, outcome.message, outcome.site)
         case endings.EXITED:
             text = _exit_text(int(outcome.error)) + (outcome.message and f": {outcome.message}")
         case endings.DEADLOCKED:
             waits = (
-                f"`{outcome.site.actor}` waits at {place}" if outcome.site and place else "every task waits"
+                f"`{name_of(outcome.site)}` waits at {place}"
+                if outcome.site and place
+                else "every task waits"
             )
             waker = "only a client from outside" if outcome.listening else "nothing"
             text = f"deadlock: {waits}, and {waker} can wake it"
@@ -69,15 +77,24 @@ def bad_ending(outcome: Outcome) -> Problem | None:
     return Problem(outcome.ending, outcome.error, outcome.site, text)
 
 
+def _error_text(error: str, message: str, site: Site | None) -> str:
+    place = place_of(site)
+    return ": ".join(filter(None, [error, message])) + (place and f" ({place})")
+
+
 def _exit_text(status: int) -> str:
     names = [known.name for known in signal.Signals if known == -status]
     return f"killed by {names[0]}" if names else f"exit status {status}"
 
 
-def lost_work(model: "Model") -> list[Problem]:
+def lost_work(outcome: Outcome, model: "Model") -> list[Problem]:
+    """What went wrong in a recorded run without changing its exit status."""
     from aiowhy import rules
 
-    problems = []
+    problems = [
+        Problem(_THREAD_RAISED, error, site, f"a thread raised {_error_text(error, message, site)}")
+        for error, message, site in outcome.thread_errors
+    ]
     for finding in rules.find(model):
         if finding.rule not in _NOT_LOST_WORK:
             site = Site("", finding.file or "", finding.line or 0)
@@ -109,11 +126,11 @@ class Judge:
             return bad_ending(outcome)
         news = outcome.signals - self._usual_signals
         if news not in self._by_signals:
-            self._by_signals[news] = self.gained_finding(self._record(plan)[1])
+            self._by_signals[news] = self.gained_finding(*self._record(plan))
         return self._by_signals[news]
 
-    def gained_finding(self, model: "Model") -> Problem | None:
-        found = lost_work(model)
+    def gained_finding(self, outcome: Outcome, model: "Model") -> Problem | None:
+        found = lost_work(outcome, model)
         if found and self._usual_findings is None:
-            self._usual_findings = lost_work(self._record(self._usual)[1])
+            self._usual_findings = lost_work(*self._record(self._usual))
         return next((problem for problem in found if problem not in (self._usual_findings or ())), None)

@@ -24,7 +24,9 @@ def plan_of(token: Token) -> Plan:
 
 def problem_of(token: Token, outcome: Outcome, model: "Model") -> Problem | None:
     """A bad ending of any kind, or else the finding that the token is about."""
-    return bad_ending(outcome) or next((p for p in lost_work(model) if p.digest == token.failure), None)
+    return bad_ending(outcome) or next(
+        (p for p in lost_work(outcome, model) if p.digest == token.failure), None
+    )
 
 
 def divergence_of(token: Token, outcome: Outcome, problem: Problem | None) -> str:

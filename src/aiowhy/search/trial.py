@@ -120,7 +120,9 @@ class Trial:
 
     def _recorded(self, plan: Plan, like: Problem) -> "tuple[Problem | None, Outcome, Model]":
         outcome, model = self._runner.record(plan)
-        found = bad_ending(outcome) or (self._judge.gained_finding(model) if like.is_finding else None)
+        found = bad_ending(outcome) or (
+            self._judge.gained_finding(outcome, model) if like.is_finding else None
+        )
         return found, outcome, model
 
     def _on_real_clock(self, plan: Plan, outcome: Outcome) -> Plan:

@@ -21,6 +21,7 @@ from aiowhy_probe.timing.virtual_clock import STEP_COST
 
 WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 _SLEEP = asyncio.sleep.__code__
+_ON_TIMEOUT = vars(asyncio.Timeout)["_on_timeout"].__code__
 
 
 def install(patches: Patches, around: Surroundings, on_loop: Callable[[], None]) -> None:
@@ -97,6 +98,9 @@ def begin_step(run: Run, callback: Any) -> Any:
     else:
         code = survey.code_of(callback)
         if code is None or owners[code.co_filename] in (ASYNCIO, PROBE):
+            if code is _ON_TIMEOUT:
+                # The same steps may follow, but down another path, which the search should get to know.
+                run.order = hash((run.order, 0))
             return None
         key, task = run.root.key(code.co_qualname), None
         locate, subject = survey.site_of_code, code
@@ -126,7 +130,8 @@ def _hook_creation(patches: Patches, around: Surroundings) -> None:
             raise
         if run is not None and parent is not None and isinstance(task, TASK_TYPES):
             if not hasattr(task, STRAND):
-                setattr(task, STRAND, parent.child())
+                setattr(task, STRAND, strand := parent.child())
+                run.note_origin(strand)
             if task.done():
                 run.note_ending(task)
             hash(task)

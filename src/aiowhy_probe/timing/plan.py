@@ -89,7 +89,9 @@ class Outcome:
     error: str = ""
     message: str = ""
     site: Site | None = None
-    # A hash of the order of steps.
+    # The type, message and site of each exception that ended a thread.
+    thread_errors: list[tuple[str, str, Site | None]] = field(default_factory=list)
+    # A hash of the order of steps and timeouts.
     order: int = 0
     duration: float = 0.0
     polls: int = 0
@@ -119,6 +121,7 @@ class Outcome:
     def from_json(cls, fields: dict[str, Any]) -> "Outcome":
         outcome = cls(**fields)
         outcome.site = outcome.site and Site(*outcome.site)
+        outcome.thread_errors = [(name, text, at and Site(*at)) for name, text, at in outcome.thread_errors]
         outcome.sleep_ends = dict(outcome.sleep_ends)
         outcome.signals = frozenset(outcome.signals)
         outcome.places = [Place(key, kind, time, Site(*site)) for key, kind, time, site in outcome.places]

@@ -51,6 +51,7 @@ class Poller(Waiter):
         known = self._strands_by_inode.get(status.st_ino) if status.st_size == 0 else None
         if known is None:
             known = self._strands_by_inode[status.st_ino] = strand.branch("descriptor")
+            self._run.note_origin(known)
         if self._strands.get(descriptor) is not known:
             self._strands[descriptor] = known
             self._held.pop(descriptor, None)
@@ -96,15 +97,19 @@ class Poller(Waiter):
         return self._select(self._loop._selector, _REAL_PATIENCE if timeout == math.inf else timeout)
 
     def _let_through(self, events: Events) -> Events:
-        now = self._run.clock.peek()
+        run = self._run
+        now = run.clock.peek()
         released = {descriptor for descriptor, until in self._held.items() if until <= now}
         for descriptor in released:
             del self._held[descriptor]
         for key, _ in events:
             strand = self._strands.get(key.fd)
             if strand is not None and key.fd not in released and key.fd not in self._held:
-                kind = plan.CHILD_EXIT if survey.is_child_watcher(key) else plan.DATA
-                if delay := self._run.delay_at(strand.key(kind), kind, survey.site_of_descriptor, key):
+                if survey.is_child_watcher(key):
+                    delay = run.delay_at(strand.key(plan.CHILD_EXIT), plan.CHILD_EXIT, run.origin_of, strand)
+                else:
+                    delay = run.delay_at(strand.key(plan.DATA), plan.DATA, survey.site_of_descriptor, key)
+                if delay:
                     self._held[key.fd] = now + delay
         return [event for event in events if event[0].fd not in self._held]
 

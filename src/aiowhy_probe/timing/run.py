@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import sys
 import weakref
 from _thread import get_ident, get_native_id
 from collections.abc import Callable
@@ -67,6 +68,8 @@ class Run:
         # The count of polls when a loop last had to wait.
         self.idle_at = 0
         self.last_site = Site("")
+        # From a survey: the user's line that began each strand, by its id.
+        self._origins: dict[int, Site] = {}
         self.signals: set[str] = set()
         self.failed: list[weakref.ref[Any]] = []
         self.pollers: dict[Any, Poller] = {}
@@ -118,6 +121,15 @@ class Run:
             strand = self.root.branch(survey.task_name(task))
             setattr(task, STRAND, strand)
         return strand
+
+    def note_origin(self, strand: Strand) -> None:
+        """The running code begins this strand. If none of it is the user's, its own origin counts."""
+        if self.surveying:
+            site, parent = survey.site_of_stack(sys._getframe(1)), self.strand_here()
+            self._origins[strand.id] = site if site.line or parent is None else self.origin_of(parent)
+
+    def origin_of(self, strand: Strand) -> Site:
+        return self._origins.get(strand.id, Site(""))
 
     def delay_at(self, key: int, kind: str, locate: Callable[[Any], Site], subject: Any) -> float:
         """Pass a place, and return by how much the plan delays it. `locate(subject)` gives its site."""
@@ -175,16 +187,17 @@ class Run:
 
     def note_error(self, error: BaseException) -> None:
         outcome = self.outcome
-        if outcome.ending != kinds.PASSED:
-            return
-        outcome.ending, outcome.site = kinds.RAISED, survey.site_of_error(error)
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        outcome.error = type(error).__name__
-        try:
-            outcome.message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
-        except Exception:
-            outcome.message = ""
+        if outcome.ending == kinds.PASSED:
+            outcome.ending = kinds.RAISED
+            outcome.error, outcome.message, outcome.site = _described(error)
+
+    def note_thread_error(self, error: BaseException) -> None:
+        """An exception ended one of the run's threads. Python prints it, and the exit status stays 0."""
+        name, _, site = crash = _described(error)
+        signal = f"thread raised {name} {site}"
+        if signal not in self.signals:
+            self.signals.add(signal)
+            self.outcome.thread_errors.append(crash)
 
     def _on_standstill(self, seconds: float) -> None:
         if not self.plan.ends_deadlocks or not self.pollers:
@@ -201,19 +214,10 @@ class Run:
         outcome = self.outcome
         if outcome.ending not in (kinds.DEADLOCKED, kinds.ENDLESS):
             outcome.ending, outcome.error, outcome.message = ending, "", ""
-            outcome.site = site if site and site.line else self._innermost_wait()
+            tasks = [task for loop in list(self.pollers) for task in asyncio.all_tasks(loop)]
+            outcome.site = site if site and site.line else survey.site_of_hang(tasks)
             outcome.listening = self.surroundings.outside.listening
         self._end(self)
-
-    def _innermost_wait(self) -> Site | None:
-        """The line of a stuck task, preferably one that waits for something other than a task."""
-        tasks = [task for loop in list(self.pollers) for task in asyncio.all_tasks(loop)]
-        relays = (asyncio.Task, asyncio.tasks._GatheringFuture)  # type: ignore[attr-defined]
-        ranked = [
-            (isinstance(task._fut_waiter, relays), survey.site_of_task(task))  # type: ignore[attr-defined]
-            for task in tasks
-        ]
-        return next((site for _, site in sorted(ranked) if site.line), None)
 
     def finish(self) -> Outcome:
         if self._keeper is not None:
@@ -233,3 +237,14 @@ class Run:
         outcome.waited = self.clock.flowed
         outcome.replaced_uvloop = self.surroundings.replaced_uvloop
         return outcome
+
+
+def _described(error: BaseException) -> tuple[str, str, Site | None]:
+    """The type, message and line of an exception, or of the first in a group."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    try:
+        message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
+    except Exception:
+        message = ""
+    return type(error).__name__, message, survey.site_of_error(error)

@@ -2,13 +2,20 @@
 
 import asyncio
 import os
+import sys
+import threading
 from functools import cache, partial
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
+from aiowhy_probe import format
 from aiowhy_probe.hooks.pauses import await_chain, frame_of
-from aiowhy_probe.sites import PROBE, STEP_BOUNDARY, USER, owners
+from aiowhy_probe.sites import ASYNCIO, PROBE, STEP_BOUNDARY, USER, owners
 from aiowhy_probe.timing.plan import Site
+from aiowhy_probe.waits import wait_in
+
+_TASK_LIKE = (asyncio.Task, asyncio.tasks._GatheringFuture)  # type: ignore[attr-defined]
+_WAITS_FOR_TASKS = (format.TASK, format.WAIT, format.TASK_GROUP)
 
 
 def task_name(task: Any) -> str:
@@ -24,10 +31,13 @@ def _path_of(file: str) -> str:
     return file if file.startswith("<") else os.path.abspath(file)
 
 
+def _frames_of(task: Any) -> list[FrameType]:
+    return [frame for frame in map(frame_of, await_chain(task.get_coro())) if frame is not None]
+
+
 def site_of_task(task: Any) -> Site:
     """The user's innermost line at which the task is paused."""
-    frames = [frame for frame in map(frame_of, await_chain(task.get_coro())) if frame is not None]
-    own = [frame for frame in frames if owners[frame.f_code.co_filename] == USER]
+    own = [frame for frame in _frames_of(task) if owners[frame.f_code.co_filename] == USER]
     if not own:
         return Site(task_name(task))
     return _site(own[0].f_code.co_qualname, own[-1].f_code, own[-1].f_lineno)
@@ -46,9 +56,24 @@ def site_of_stack(frame: FrameType | None) -> Site:
     return _site(own[-1].f_code.co_qualname, own[0].f_code, own[0].f_lineno) if own else Site("")
 
 
+def site_of_hang(tasks: list[Any]) -> Site | None:
+    """The line of a stuck task, preferably one that does not just wait for others, or else of a thread."""
+    sites = [site for _, site in sorted((_awaits_tasks(task), site_of_task(task)) for task in tasks)]
+    frames = sys._current_frames()
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            sites.append(site_of_stack(frames.get(thread.ident or 0)))
+    return next((site for site in sites if site.line), None)
+
+
+def _awaits_tasks(task: Any) -> bool:
+    innermost = [frame.f_code for frame in _frames_of(task)[-1:]]
+    return isinstance(task._fut_waiter, _TASK_LIKE) or any(
+        owners[code.co_filename] == ASYNCIO and wait_in(code) in _WAITS_FOR_TASKS for code in innermost
+    )
+
+
 def site_of_error(error: BaseException) -> Site | None:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     found = None
     place: TracebackType | None = error.__traceback__
     while place is not None:

@@ -16,7 +16,6 @@ from aiowhy_probe.hooks.patching import drop_frames, unseen
 from aiowhy_probe.timing import plan, survey
 from aiowhy_probe.timing.keeper import Waiter
 from aiowhy_probe.timing.patches import Patches
-from aiowhy_probe.timing.plan import Site
 from aiowhy_probe.timing.run import Run, Surroundings
 from aiowhy_probe.timing.strands import BETWEEN_JOBS, Strand
 
@@ -28,6 +27,7 @@ def install(patches: Patches, around: Surroundings) -> None:
     _hook_start(patches, around)
     _hook_submit(patches, around)
     _hook_delivery(patches, around)
+    _hook_errors(patches, around)
 
 
 def _hook_start(patches: Patches, around: Surroundings) -> None:
@@ -41,7 +41,9 @@ def _hook_start(patches: Patches, around: Surroundings) -> None:
             run.is_quick = False
             code = survey.code_of(getattr(self, "_target", None))
             label = code.co_qualname if code else type(self).__qualname__
-            starting[self] = (run, BETWEEN_JOBS if label == "_worker" else parent.branch(label))
+            strand = BETWEEN_JOBS if label == "_worker" else parent.branch(label)
+            starting[self] = (run, strand)
+            run.note_origin(strand)
         try:
             stock_start(self)
         finally:
@@ -72,17 +74,17 @@ def _hook_submit(patches: Patches, around: Surroundings) -> None:
             and type(self).submit is ThreadPoolExecutor.submit
             and (parent := run.strand_here())
         ):
-            site = survey.site_of_stack(sys._getframe(1)) if run.surveying else Site("")
-            function = _as_job(run, parent.branch(plan.JOB), site, function)
+            function = _as_job(run, parent.branch(plan.JOB), function)
         return stock_submit(self, function, *args, **kwargs)
 
     patches.replace(ThreadPoolExecutor, "submit", submit)
 
 
-def _as_job(run: Run, strand: Strand, site: Site, function: Callable[..., Any]) -> Callable[..., Any]:
+def _as_job(run: Run, strand: Strand, function: Callable[..., Any]) -> Callable[..., Any]:
+    run.note_origin(strand)
     # Each reading is later than the one before, so jobs begin in the order in which they were handed over.
     due = run.clock.tick() + _HAND_OVER
-    late = run.delay_at(strand.key(plan.JOB_START), plan.JOB_START, Site._make, site)
+    late = run.delay_at(strand.key(plan.JOB_START), plan.JOB_START, run.origin_of, strand)
     # Until a worker has taken the job, this tells the loop that it is not alone.
     run.thread_strands[0] = BETWEEN_JOBS
     run.is_quick = False
@@ -101,7 +103,7 @@ def _as_job(run: Run, strand: Strand, site: Site, function: Callable[..., Any]) 
             drop_frames(error)
             raise
         finally:
-            if longer := run.delay_at(strand.key(plan.JOB), plan.JOB, Site._make, site):
+            if longer := run.delay_at(strand.key(plan.JOB), plan.JOB, run.origin_of, strand):
                 run.stall(longer, strand.id)
             run.thread_strands[get_ident()] = BETWEEN_JOBS
 
@@ -128,12 +130,31 @@ def _wait_for_turn(run: Run, callback: Any, args: tuple[Any, ...]) -> None:
         strand = run.thread_strands[get_ident()] = run.root.branch("older thread")
     late = 0.0
     if strand is not BETWEEN_JOBS and not survey.is_shutdown(sys._getframe(1)):
-        is_exit = getattr(callback, "__name__", "") in ("_child_watcher_callback", "_process_exited")
-        kind = plan.CHILD_EXIT if is_exit else plan.THREAD_CALL
-        late = run.delay_at(strand.key(kind), kind, survey.site_of_delivery, (sys._getframe(1), args))
+        if getattr(callback, "__name__", "") in ("_child_watcher_callback", "_process_exited"):
+            late = run.delay_at(strand.key(plan.CHILD_EXIT), plan.CHILD_EXIT, run.origin_of, strand)
+        else:
+            delivery = (sys._getframe(1), args)
+            late = run.delay_at(
+                strand.key(plan.THREAD_CALL), plan.THREAD_CALL, survey.site_of_delivery, delivery
+            )
     if not run.is_virtual:
         if late:
             run.stall(late)
     elif late or run.keeper.turn != get_native_id():
         since = run.clock.peek() if run.clock.is_flowing else run.keeper.epoch
         run.keeper.wait(Waiter(since + late, strand.id))
+
+
+def _hook_errors(patches: Patches, around: Surroundings) -> None:
+    stock_report = threading.excepthook
+
+    def excepthook(args: threading.ExceptHookArgs) -> None:
+        run, error = around.run, args.exc_value
+        if run is not None and get_ident() in run.thread_strands and isinstance(error, Exception):
+            # A daemon is meant to be cut off once the loops are done.
+            is_needed = any(not loop.is_closed() for loop in list(run.pollers))
+            if is_needed or not threading.current_thread().daemon:
+                run.note_thread_error(error)
+        stock_report(args)
+
+    patches.replace(threading, "excepthook", excepthook)
