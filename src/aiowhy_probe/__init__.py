@@ -6,7 +6,7 @@ import os
 TRACE = "AIOWHY_TRACE"  # record into this file
 NO_OUTPUT = "AIOWHY_NO_OUTPUT"  # keep printed text and exception messages out of it
 OWN = "AIOWHY_OWN"  # installed packages that count as the user's code, separated by commas
-TASKS = "AIOWHY_TASKS"  # start every task this way: lazy or eager
+TASKS = "AIOWHY_TASKS"  # start tasks lazily or eagerly, as `task_start.force` describes
 TIMING = "AIOWHY_TIMING"  # control the clock and deliveries, as `aiowhy_probe.timing` describes
 GUARD = "AIOWHY_GUARD"  # stop before talking to another machine, and write its name to this file
 ALERT = "AIOWHY_ALERT"  # add a byte to this file when the program may be hanging

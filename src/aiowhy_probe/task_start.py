@@ -13,15 +13,17 @@ from aiowhy_probe.hooks.patching import drop_frames, patch, unseen
 LAZY, EAGER = "lazy", "eager"
 
 
-def force(mode: str) -> None:
+def force(setting: str) -> None:
+    """`lazy` or `eager`. After `eager`, further lines may name the only coroutines that start that way."""
+    mode, *only = setting.split("\n")
     if sys.version_info >= (3, 12):
-        _force_on(asyncio.BaseEventLoop, mode == EAGER)
-        after_import.call("uvloop", lambda uvloop: _force_on(uvloop.Loop, mode == EAGER))
+        _force_on(asyncio.BaseEventLoop, mode, only)
+        after_import.call("uvloop", lambda uvloop: _force_on(uvloop.Loop, mode, only))
     elif mode == EAGER:
         print("aiowhy: eager tasks need Python 3.12 or newer, so tasks start lazily here", file=sys.stderr)
 
 
-def _force_on(loop_type: Any, eager: bool) -> None:
+def _force_on(loop_type: Any, mode: str, only: list[str]) -> None:
     """Tasks are built here and not by a task factory, which uvloop ignores on some versions of Python."""
     if loop_type is not asyncio.BaseEventLoop and issubclass(loop_type, asyncio.BaseEventLoop):
         return
@@ -37,6 +39,7 @@ def _force_on(loop_type: Any, eager: bool) -> None:
 
     @unseen
     def create_task(self: Any, coro: Any, **options: Any) -> Any:
+        eager = mode == EAGER and (not only or _name_of(coro) in only)
         factory = own_factory(self)
         constructor = constructor_of(factory)
         try:
@@ -59,10 +62,15 @@ def _force_on(loop_type: Any, eager: bool) -> None:
 
     def get_task_factory(self: Any) -> Any:
         """anyio asks, to keep its own tasks lazy under an eager factory."""
-        return own_factory(self) or (eager_factory if eager else None)
+        return own_factory(self) or (eager_factory if mode == EAGER else None)
 
     loop_type.create_task = create_task
     loop_type.get_task_factory = get_task_factory
+
+
+def _name_of(coroutine: Any) -> str:
+    code = getattr(coroutine, "cr_code", None)
+    return code.co_qualname if code else type(coroutine).__qualname__
 
 
 def _through_factory(eager: bool, create: Any) -> Any:

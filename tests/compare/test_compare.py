@@ -150,3 +150,47 @@ def test_eager_tasks_need_python_3_12(project, command):
     result = project.aiowhy(*command, program(project, "print('ran')"))
     assert (result.returncode, result.stdout) == (2, "")
     assert "need Python 3.12" in result.stderr
+
+
+AFTER_A_BYSTANDER = """
+    import asyncio
+    settings = {{"level": 1}}
+
+    async def warm_up(): pass
+    async def log(): await asyncio.sleep(0)
+    async def tidy(): pass
+
+    async def report(event):
+        {}
+
+    async def main():
+        await asyncio.gather(warm_up(), log(), tidy())
+        event = asyncio.Event()
+        task = asyncio.create_task(report(event))
+        {}
+
+    asyncio.run(main())
+"""
+
+
+@needs_eager
+@pytest.mark.parametrize(
+    ("child", "parent", "later"),
+    [
+        (
+            "level = settings['level']; await asyncio.sleep(0); print(level)",
+            "other = 3; settings['level'] = 2; await task",
+            "settings['level'] = 2",
+        ),
+        ("event.set(); event.clear()", "await event.wait()", "await event.wait()"),
+    ],
+)
+def test_the_task_that_matters_is_blamed(project, child, parent, later):
+    reason = project.json("compare", project.write(AFTER_A_BYSTANDER.format(child, parent)))["reason"]
+    assert "`report` ran" in reason
+    assert reason.endswith(f"at line 14, before line 15 ran: {later}")
+
+
+@needs_eager
+def test_the_repr_of_a_finished_task_is_no_difference(project):
+    assert project.json("compare", program(project, "await task; print(task)"))["verdict"] == "same"

@@ -1,7 +1,8 @@
 """Running a program both ways, often enough to tell a difference from what varies by itself."""
 
+from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from aiowhy.launch.alterations import require_eager_tasks
 from aiowhy.model import NONE, Model
 from aiowhy.search.problems import bad_ending, lost_work
 from aiowhy.search.processes import Desk
+from aiowhy_probe.task_start import EAGER, LAZY
 from aiowhy_probe.timing.plan import ENDLESS, Plan
 
 # Each round is one run of each kind. A difference must last through all of them.
@@ -26,12 +28,7 @@ class Comparison:
     lazy: Model
     eager: Model
     runs: int
-
-    @cached_property
-    def reason(self) -> Reason | None:
-        verdict = self.verdict
-        is_alike = verdict.word == verdicts.FAILS_BOTH and verdict.lazy_problem == verdict.eager_problem
-        return Reason(self.lazy, self.eager, verdict) if verdict.is_found and not is_alike else None
+    reason: Reason | None
 
     @property
     def headline(self) -> str:
@@ -87,18 +84,39 @@ class Comparison:
 
 
 def compare(desk: Desk, folder: Path, clock: str, timeout: float) -> Comparison:
+    runs = 0
+
+    def observe(mode: str, number: int) -> Observation:
+        nonlocal runs
+        runs += 1
+        # Whatever Python leaves to chance is alike within a round, and differs between rounds.
+        plan = Plan(clock=clock, seed=number, set_order=number, keep_uvloop=True, real_limit=timeout)
+        return _observe(desk, plan, folder / f"{runs}.aiowhy", mode)
+
+    def is_enough(coroutines: list[str]) -> bool:
+        return verdict.is_like(verdicts.judge(lazy, [observe("\n".join([EAGER, *coroutines]), 0)]))
+
     lazy: list[Observation] = []
     eager: list[Observation] = []
     for number in range(MOST_ROUNDS):
-        # Whatever Python leaves to chance is alike within a round, and differs between rounds.
-        plan = Plan(clock=clock, seed=number, set_order=number, keep_uvloop=True, real_limit=timeout)
-        for mode, runs in (("lazy", lazy), ("eager", eager)):
-            runs.append(_observe(desk, plan, folder / f"{mode}-{number}.aiowhy", mode))
+        lazy.append(observe(LAZY, number))
+        eager.append(observe(EAGER, number))
         verdict = verdicts.judge(lazy, eager)
         timed_out = any(run.ending and run.ending.kind == ENDLESS for run in lazy + eager)
         if len(lazy) >= FEWEST_ROUNDS and (timed_out or verdict.word in (verdicts.SAME, verdicts.FAILS_BOTH)):
             break
-    return Comparison(verdict, lazy[0].model, eager[0].model, len(lazy) + len(eager))
+    reason = Reason(lazy[0].model, eager[0].model, verdict) if verdict.differs else None
+    if reason and len(suspects := reason.coroutines()) > 1:
+        reason.settle_on(_culprit(suspects, is_enough))
+    return Comparison(verdict, lazy[0].model, eager[0].model, runs, reason)
+
+
+def _culprit(suspects: list[str], is_enough: Callable[[list[str]], bool]) -> str:
+    """The last of the fewest suspects whose eager start brings the difference about. All of them do."""
+    if is_enough(suspects[:1]):
+        return suspects[0]
+    last = len(suspects) - 1
+    return suspects[bisect_left(range(last), True, lo=1, key=lambda index: is_enough(suspects[: index + 1]))]
 
 
 def _observe(desk: Desk, plan: Plan, trace: Path, mode: str) -> Observation:
@@ -109,4 +127,4 @@ def _observe(desk: Desk, plan: Plan, trace: Path, mode: str) -> Observation:
     if not len(model.steps) and not ending:
         raise AiowhyError("no asyncio event loop ran under aiowhy's control, so there is nothing to compare")
     lines = verdicts.lines_of(desk.output.read_bytes(), desk.errors.read_bytes())
-    return Observation(ending, lost_work(model), lines, model)
+    return Observation(ending, lost_work(outcome, model), lines, model)

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from aiowhy.analysis.divergence import Divergence
 from aiowhy.comparison.verdict import Verdict
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End, Start
+from aiowhy.model.places import Site
 
 
 def eager_tasks(model: Model) -> list[int]:
@@ -29,6 +30,17 @@ class Reason:
         self._started = [task for task in started if eager.tasks.site[task]] or started
         # In the eager run.
         self.task = next(self._suspects(), NONE)
+
+    def coroutines(self) -> list[str]:
+        """The names of the coroutines that started eagerly, the likeliest cause first."""
+        return list(dict.fromkeys(map(self._coroutine_of, self._suspects())))
+
+    def settle_on(self, coroutine: str) -> None:
+        """Further runs have shown that this one's eager start matters."""
+        self.task = next(task for task in self._suspects() if self._coroutine_of(task) == coroutine)
+
+    def _coroutine_of(self, task: int) -> str:
+        return self._eager.sites[self._eager.tasks.coroutine[task]].function
 
     @property
     def steps(self) -> tuple[int, int]:
@@ -51,6 +63,7 @@ class Reason:
         yield from (task for task in earlier if self._began_differently(task))
         yield from (task for task in earlier if tasks.first_step[task] == tasks.last_step[task])
         yield from earlier
+        yield from started
 
     def _step_of_difference(self) -> int:
         difference = self._verdict.difference
@@ -95,32 +108,51 @@ class Reason:
             who = phrases.canceller(self._lazy, row) if row != NONE else "the end of the run"
             return f"{sentence}, before {who} could keep it from starting"
         site = model.sites[tasks.site[task]]
-        return sentence + (_what_came_later(site.file, site.line) if site.is_user else "")
+        return sentence + _what_came_later(site, model.sites[tasks.coroutine[task]])
 
 
-def _what_came_later(file: str, line: int) -> str:
-    """A clause on the statement which, under lazy start, runs before the task does."""
+def _nodes_of(site: Site) -> list[ast.AST]:
+    """Those of its whole file, if that is the user's and can still be read."""
     try:
-        tree = ast.parse(Path(file).read_bytes())
+        return list(ast.walk(ast.parse(Path(site.file).read_bytes()))) if site.is_user else []
     except (OSError, SyntaxError, ValueError):
-        return ""
-    blocks = (
-        value for node in ast.walk(tree) for _, value in ast.iter_fields(node) if isinstance(value, list)
-    )
+        return []
+
+
+def _names_in(code: ast.AST) -> set[str]:
+    nodes = (node for node in ast.walk(code) if isinstance(node, ast.Name | ast.Attribute))
+    return {node.id if isinstance(node, ast.Name) else node.attr for node in nodes} - {"self", "asyncio"}
+
+
+def _names_used_by(coroutine: Site) -> set[str]:
+    functions = (node for node in _nodes_of(coroutine) if isinstance(node, ast.AsyncFunctionDef))
+    # A function's code begins at its first decorator.
+    own = (f for f in functions if coroutine.line == min([f.lineno, *(d.lineno for d in f.decorator_list)]))
+    return next(map(_names_in, own), set())
+
+
+def _what_came_later(creation_site: Site, coroutine: Site) -> str:
+    """A clause on the statement which, under lazy start, runs before the task does."""
+    line, nodes = creation_site.line, _nodes_of(creation_site)
+    blocks = (value for node in nodes for _, value in ast.iter_fields(node) if isinstance(value, list))
     around = [
-        (statement, following)
+        (statement, block[index + 1 :])
         for block in blocks
-        for statement, following in pairwise([*block, None])
+        for index, statement in enumerate(block)
         if isinstance(statement, ast.stmt) and statement.lineno <= line <= (statement.end_lineno or 0)
     ]
     if not around:
         return ""
-    creation, following = around[-1]
+    creation, rest = around[-1]
     targets = creation.targets if isinstance(creation, ast.Assign) else []
     if any(isinstance(target, ast.Subscript) for target in targets):
         return f", before line {line} stored it"
-    if _awaits(creation) or following is None or _awaits(following):
+    if _awaits(creation) or not rest:
         return ", before its creator went on"
+    # The statement at which the creator pauses counts only if nothing comes before it.
+    unpaused = list(takewhile(lambda statement: not _awaits(statement), rest)) or rest[:1]
+    used = _names_used_by(coroutine)
+    following = next((statement for statement in unpaused if used & _names_in(statement)), unpaused[0])
     names = {target.id for target in targets if isinstance(target, ast.Name)}
     uses_task = any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(following))
     code = ast.unparse(following).partition("\n")[0]

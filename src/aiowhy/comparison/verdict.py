@@ -16,6 +16,8 @@ FAILS_EAGER, FAILS_LAZY, FAILS_BOTH = "fails-eager", "fails-lazy", "fails-both"
 
 # An eager step runs on its creator's stack, so the frames of one and the same exception differ.
 _FRAMES = re.compile(r'^([ |+]*)  File ".*", line \d+.*\n(?:\1    .*\n)*', re.MULTILINE)
+# A task that ends in its eager step lets go of its coroutine, which the repr of any other task shows.
+_COROUTINE = re.compile(r" coro=<\S+\(\) done, defined at .*?:\d+>")
 # Times, addresses and ids, with the padding that lines them up.
 _NUMBERS = re.compile(r" *(?:\b(?:0x)?[0-9a-f-]*\d[0-9a-f.-]*\b|\d+)")
 
@@ -31,7 +33,8 @@ class Observation:
 
 def lines_of(*streams: bytes) -> list[str]:
     texts = (stream.decode(errors="backslashreplace").replace("\r\n", "\n") for stream in streams)
-    return [line for text in texts for line in _FRAMES.sub("", text).splitlines(keepends=True)]
+    plain = (_COROUTINE.sub("", _FRAMES.sub("", text)) for text in texts)
+    return [line for text in plain for line in text.splitlines(keepends=True)]
 
 
 class Difference(NamedTuple):
@@ -53,6 +56,17 @@ class Verdict:
     @property
     def is_found(self) -> bool:
         return self.word not in (SAME, UNSTABLE)
+
+    @property
+    def differs(self) -> bool:
+        """Whether the kind of start matters. It does not for a program that fails alike either way."""
+        return self.is_found and (self.word != FAILS_BOTH or self.lazy_problem != self.eager_problem)
+
+    def is_like(self, other: "Verdict") -> bool:
+        if self.word == other.word == OUTPUT_DIFFERS:
+            assert self.difference and other.difference
+            return self.difference.lazy == other.difference.lazy
+        return (self.word, self.eager_problem) == (other.word, other.eager_problem)
 
 
 def judge(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Verdict:
