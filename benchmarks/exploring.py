@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from itertools import product
@@ -17,6 +18,8 @@ from benchmarks.measuring import AIOWHY, print_table, side_by_side
 from benchmarks.races import CORRECT, RACES
 
 RUNS = 200
+# The peers sit out each thread's sleep in real time, so most of these wait.
+SEARCHES_AT_ONCE = 12
 SCRIPT = """
 import asyncio
 
@@ -53,19 +56,39 @@ def simloop_fails(program, runs, seed):
 TOOLS = {"aiowhy": aiowhy_fails, "detangle": detangle_fails, "simloop": simloop_fails}
 
 
+def quieten():
+    """Failing runs leave tasks and sockets behind."""
+    logging.disable()
+    warnings.simplefilter("ignore")
+
+
+def search(tool, program, seed):
+    """Whether it found the race, and whether it raised a false alarm.
+
+    A report on a race counts only if the tool lets the corrected twin pass with the same seed.
+    """
+    is_race = program in RACES
+    if TOOLS[tool](partial(program, True) if is_race else program, RUNS, seed):
+        return False, True
+    return is_race and TOOLS[tool](partial(program, False), RUNS, seed), False
+
+
 def finding_rows(tools, seeds):
-    """A report on a race counts only if the tool lets the corrected twin pass with the same seed."""
     found, alarms = dict.fromkeys(tools, 0), dict.fromkeys(tools, 0)
-    for program in [*RACES, *CORRECT]:
-        correct = partial(program, True) if program in RACES else program
-        cells = []
-        for name, fails in tools.items():
-            quiet = [seed for seed in range(seeds) if not fails(correct, RUNS, seed)]
-            hits = sum(fails(partial(program, False), RUNS, seed) for seed in quiet if program in RACES)
-            found[name] += hits
-            alarms[name] += seeds - len(quiet)
-            cells += [hits if program in RACES else "", seeds - len(quiet)]
-        yield [program.__name__, *cells]
+    with ProcessPoolExecutor(SEARCHES_AT_ONCE, initializer=quieten) as pool:
+        searches = {
+            (name, program): [pool.submit(search, name, program, seed) for seed in range(seeds)]
+            for program, name in product(RACES + CORRECT, tools)
+        }
+        for program in RACES + CORRECT:
+            cells = []
+            for name in tools:
+                results = [future.result() for future in searches[name, program]]
+                hits, false = map(sum, zip(*results, strict=True))
+                found[name] += hits
+                alarms[name] += false
+                cells += [hits if program in RACES else "", false]
+            yield [program.__name__, *cells]
     totals = [
         (f"{found[name]} of {seeds * len(RACES)}", f"{alarms[name]} of {seeds * len(RACES + CORRECT)}")
         for name in tools
@@ -128,13 +151,11 @@ def script_rows(rounds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["finding", "speed", "scripts"])
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     tools = {name: fails for name, fails in TOOLS.items() if find_spec(name)}
-    # Failing runs leave tasks and sockets behind.
-    logging.disable()
-    warnings.simplefilter("ignore")
+    quieten()
     if options.only in (None, "finding"):
         print(f"Searches of {RUNS} runs, with {options.seeds} seeds each.")
         print("A false alarm is any failure of a correct program, also one that the tool cannot run.\n")
