@@ -18,4 +18,4 @@ def select_period(
         return steps, tasks
     if not len(steps):
         raise AiowhyError(f"no step ran in that time: the run took {words.duration(model.duration)}")
-    return steps, np.intersect1d(tasks, model.steps.task[steps])
+    return steps, tasks[np.isin(tasks, model.steps.task[steps])]

@@ -71,7 +71,8 @@ class Stays:
         model, frames, steps = self._model, self._frames, self._model.steps
         next_frame = pick(frames.first, self.after)
         is_collected = (self.after == NONE) & (pick(model.tasks.end, self.task, 0) == End.COLLECTED)
-        to = np.where(next_frame != NONE, next_frame, np.where(is_collected, frames.by(resumed), len(frames)))
+        ended: Indexes = np.where(is_collected, frames.by(resumed), len(frames))
+        to: Indexes = np.where(next_frame != NONE, next_frame, ended)
         root = pick(model.causes.root, self.after)
         is_queued = (root != NONE) & (pick(steps.source, root, 0) <= format.FUTURE_DONE)
         ready_from = frames.within(np.where(is_queued, pick(steps.queued_by, root), NONE), ready)
