@@ -9,6 +9,7 @@ import concurrent.futures
 import weakref
 from collections.abc import Callable
 from itertools import count
+from operator import call
 from sys import _getframe
 from types import BuiltinFunctionType, FrameType, TracebackType
 from typing import Any
@@ -29,7 +30,7 @@ _next_error = count(1).__next__
 class _Error:
     """An exception on its way to a reader. Neither it nor its future is kept alive."""
 
-    __slots__ = ("exception", "fate", "future", "hidden", "number", "origin", "proxy", "value", "written")
+    __slots__ = ("exception", "fate", "future", "hidden", "number", "origin", "ref", "value", "written")
 
     def __init__(self, exception: int, value: object, origin: tuple[int, int, float, int]) -> None:
         self.number = _next_error()
@@ -42,7 +43,8 @@ class _Error:
         self.hidden = (0, format.NOT_HIDDEN)
         self.written: object = None
         self.future = 0
-        self.proxy: Any = None
+        # Not a proxy: a dead one raises in any program that looks through gc.get_objects().
+        self.ref: Any = None
 
     def write(self) -> None:
         # It is written again once it has aged, or an idle program's record would end before that.
@@ -106,14 +108,11 @@ def note_unread(closing: bool) -> None:
     del _fresh[: len(fresh)], _open[: len(older)]
     for error in older + fresh:
         if error.fate == format.UNREAD:
-            try:
-                if error.hidden[1]:
-                    error.proxy._state  # noqa: B018
-                elif not error.proxy._log_traceback:
-                    error.fate = format.READ
-            except ReferenceError:
-                # Had it been neither read nor hidden, asyncio would have reported it.
-                error.fate = format.GONE if error.hidden[1] else format.READ
+            # Had it gone while neither read nor hidden, asyncio would have reported it.
+            flag, fate = ("_state", format.GONE) if error.hidden[1] else ("_log_traceback", format.READ)
+            # No Python code runs in between, so this thread never holds the last reference to the future.
+            if not any(map(getattr, map(call, [error.ref]), [flag], [False])):
+                error.fate = fate
         if closing and error.fate == format.UNREAD:
             # Its earlier row may have been dropped with the oldest part of the trace.
             error.written = None
@@ -125,7 +124,7 @@ def note_unread(closing: bool) -> None:
 
 
 def _follow(future: Any, error: _Error) -> None:
-    error.future, error.proxy = id(future), weakref.proxy(future)
+    error.future, error.ref = id(future), weakref.ref(future)
     _by_future[id(future)] = error
     _fresh.append(error)
     _hook_once(future, "exception", _note_read)
@@ -283,6 +282,8 @@ def _note_report(loop: Any = None, context: Any = None, *_: Any) -> None:
     reporter = caller.f_code.co_name if caller else ""
     if (future is not None and not isinstance(exception, Exception)) or reporter == "_log_on_exception":
         return
+    if _reports_on_purpose(caller):
+        return
     error = _by_future.get(id(future))
     if error is None or error.exception != id(exception):
         error = _passed_on(exception) or _new_error(exception)
@@ -291,6 +292,20 @@ def _note_report(loop: Any = None, context: Any = None, *_: Any) -> None:
     handler = loop.get_exception_handler()
     error.fate = format.READ if handler is not None and _is_users_function(handler) else format.LOGGED
     error.write()
+
+
+def _reports_on_purpose(caller: FrameType | None) -> bool:
+    """Whether code outside asyncio has the exception in hand, and calls the handler as its way to log it."""
+    # A loop's subclass, or a wrapper, only passes the call on.
+    while caller is not None and caller.f_code.co_name == "call_exception_handler":
+        caller = stacks.outside_probe(caller.f_back)
+    return (
+        caller is not None
+        # A compiled loop and a dying future have no frame, so any line can seem to be their caller.
+        and "call_exception_handler" in caller.f_code.co_names
+        and sites.owners[caller.f_code.co_filename] != sites.ASYNCIO
+        and caller.f_code.co_name not in ("_cancel_all_tasks", "_cancel_tasks")
+    )
 
 
 def _is_users_function(function: Any) -> bool:
