@@ -51,8 +51,13 @@ def watch(console: Console, follower: Follower, interval: float) -> View:
 
 def frame(view: View, order: str = ORDERS[0], height: int | None = None, hint: str = "") -> RenderableType:
     """With a `height`, every row is cut to one line, and the longest sections give way."""
-    sections = [_loops(view), _activities(view, order), _waiters(view), _culprits(view), _findings(view)]
+    activities, culprits = _activities(view, order), _culprits(view)
+    sections = [_loops(view), activities, _waiters(view), culprits, _findings(view)]
     sections = [section for section in sections if section[1]]
+    # On a low screen, whole sections go before the findings are pushed off its foot.
+    for spare in (culprits, activities):
+        if height and 1 + (_LINES_PER_SECTION + 1) * len(sections) > height:
+            sections = [section for section in sections if section is not spare]
     counts = [len(rows) for _, rows in sections]
     while height and sum(counts) > max(height - 1 - _LINES_PER_SECTION * len(sections), len(sections)):
         counts[counts.index(max(counts))] -= 1
