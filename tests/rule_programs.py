@@ -63,7 +63,7 @@ def look_alikes():
     for path in sorted((Path(__file__).parent / "rules" / "programs").glob("*.txt")):
         for heading, body in re.findall(r"^### ([^\n]*)\n(.*?)(?=^### |\Z)", path.read_text(), re.M | re.S):
             name, *options = heading.split()
-            starts_itself = re.search(r"asyncio\.(run|new_event_loop)\(|^main\(|run_app", body, re.M)
+            starts_itself = re.search(r"asyncio\.(run|Runner|new_event_loop)\(|^main\(|run_app", body, re.M)
             source = _IMPORTS + body + ("" if starts_itself else "asyncio.run(main())\n")
             programs.append(Program(f"{path.stem}/{name}", source, set(options)))
     return programs

@@ -77,8 +77,8 @@ class Outcome:
         for case in ElementTree.parse(report).iter("testcase") if report.exists() else ():
             name = case.get("name").removeprefix("test_")
             self.names.add(name)
-            self.failures.update({name: each.text for each in case.iter("failure")})
-            self.errors.update({name: each.text for each in case.iter("error")})
+            self.failures.update((name, each.text) for each in case.iter("failure"))
+            self.errors.update((name, each.text) for each in case.iter("error"))
         self.summary = result.stdout.strip().rpartition("\n")[2]
 
 
@@ -295,7 +295,8 @@ def test_without_the_flag_nothing_is_loaded_or_changed(project):
         def test_it():
             assert asyncio.BaseEventLoop.call_soon.__code__.co_filename == asyncio.base_events.__file__
             with open("modules.json", "w") as file:
-                json.dump([name for name in sys.modules if name.startswith(("aiowhy", "numpy", "rich"))], file)
+                loaded = [name for name in sys.modules if name.startswith(("aiowhy", "numpy", "rich"))]
+                json.dump(loaded, file)
         """,
         "test_it.py",
     )

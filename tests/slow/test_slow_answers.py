@@ -316,7 +316,8 @@ def test_the_text_names_the_line_and_keeps_names_as_text(project):
         async def request():
             pass
         async def main():
-            await asyncio.gather(asyncio.create_task(thumbnail()), asyncio.create_task(request(), name="[red]\x1b[2J"))
+            first = asyncio.create_task(thumbnail())
+            await asyncio.gather(first, asyncio.create_task(request(), name="[red]\x1b[2J"))
         asyncio.run(main())
     """)
     text = project.aiowhy("slow").stdout

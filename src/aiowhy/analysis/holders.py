@@ -112,7 +112,8 @@ class Holders:
         woken = steps.next[paused] if len(paused) else paused
         woken = woken[woken != NONE]
         woken = woken[~one_of(steps.source[woken], format.FUTURE_CANCELLED)]
-        return woken[~np.isin(woken, self._model.table("cancels").delivered)]
+        handed: Indexes = woken[~np.isin(woken, self._model.table("cancels").delivered)]
+        return handed
 
     def _holder(self, step: Indexes) -> Indexes:
         """A task that only runs `acquire()`, as 3.11's `wait_for` makes, takes the lock for its parent."""

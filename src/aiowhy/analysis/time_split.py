@@ -193,7 +193,8 @@ class TimeSplit:
     @cached_property
     def _slots(self) -> Indexes:
         """Each turn's task, counted from 1 so that callbacks have a place."""
-        return np.add(self.turns.task, 1, dtype=np.intp)
+        slots: Indexes = np.add(self.turns.task, 1, dtype=np.intp)
+        return slots
 
     @cached_property
     def _in_eager_steps(self) -> Times:

@@ -44,7 +44,8 @@ class Tape(Writer):
 
         trace = parse_trace(whole_file(self._segments[:]), "the test's recording")
         for record in trace.records:
-            record.notes["sites"] = site_notes([sites.defined[site - 1] for site in _cited_sites(record)])
+            cited = [sites.defined[site - 1] for site in _cited_sites(record)]
+            record.notes["sites"] = [dict(note) for note in site_notes(cited)]
         return Model(trace)
 
 

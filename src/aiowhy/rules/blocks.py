@@ -27,6 +27,8 @@ class Block:
     innermost: int
     seconds: float
     on_cpu: bool
+    # Python gives up the GIL only at a call or a loop's end, so the time may lie just before `site`.
+    kept_the_gil: bool
     # Since when a socket was ready, or infinite.
     input_since: float
 
@@ -82,6 +84,7 @@ def _measure(
     by_site = np.bincount(site, own)
     worst = int(by_site.argmax())
     there = site == worst
+    kept_out = there & (looks.ran[rows] / 1e6 > _LATE_SECONDS)
     ready = rows[looks.flags[rows] & format.INPUT_WAITING != 0]
     return Block(
         loop=loop,
@@ -92,6 +95,7 @@ def _measure(
         innermost=int(np.bincount(looks.innermost[rows[there]], own[there]).argmax()),
         seconds=float(by_site[worst] / seconds.sum() * (end - start)),
         on_cpu=bool(looks.ran[rows[there]].sum() / 1e6 > _HARDLY_RUNNING * seconds[there].sum()),
+        kept_the_gil=bool(own[kept_out].sum() > by_site[worst] / 2),
         input_since=float(looks.time[ready].min(initial=np.inf)),
     )
 

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from aiowhy.model.places import Site
 from aiowhy.rules.syntax import Function, Syntax, bare_name, covers, last_name, own_nodes, walk
@@ -22,12 +22,13 @@ _PARKING = (
 )
 _CLEANUP_WORDS = frozenset(
     "abort aclose cancel clean cleanup close closed disconnect dispose drain exit finalize flush kill "  # noqa: SIM905
-    "release rollback shutdown stop teardown terminate unlock unregister unsubscribe".split()
+    "release rollback shutdown stop teardown terminate undo unlock unregister unsubscribe".split()
 )
 
 Try = ast.Try | ast.TryStar
 Loop = ast.For | ast.AsyncFor | ast.While
 With = ast.With | ast.AsyncWith
+_REPEATING = (ast.While, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
 class Doubt(IntEnum):
@@ -71,18 +72,29 @@ class Catcher:
     functions: list[tuple[str, Function]] = field(default_factory=list)
     # Whether the task can come to the cancelled await again.
     loops_back: bool = False
+    # Whether the handler tries again by calling its own function.
+    recurses: bool = False
+    # Whether the handler is for cancellations alone, and keeps this one, or its function raises one later.
+    defers: bool = False
+    # The variables that tell later code whether a handler for cancellations alone has run.
+    flags: frozenset[str] = frozenset()
+    # Whether such a handler tells its caller, by returning True or False.
+    tells: bool = False
 
-    def is_work(self, by_ctrl_c: bool, pause: Site, cancelled_at: Site) -> bool:
+    def is_work(self, stopping: bool, pause: Site, cancelled_at: Site) -> bool:
         """Whether a later pause shows the task at its work again."""
-        # What a program does once after Ctrl-C is its way of stopping.
-        if by_ctrl_c and not self.loops_back:
+        # What a program does once after Ctrl-C or SIGTERM is its way of stopping.
+        if stopping and not self.loops_back:
             return False
+        if pause == cancelled_at and self.recurses:
+            return True
         if pause == cancelled_at and self.loops_back:
             return not self.cleanup.pauses or not self._cleanup_calls(pause)
         if self.doubt >= Doubt.CONVERTS or (pause.file, pause.line) in self.cleanup.lines:
             return False
-        if any(file == pause.file and covers(function, pause.line) for file, function in self.functions):
-            return (pause.file, pause.line) in self.work.lines
+        on_stack = any(file == pause.file and covers(each, pause.line) for file, each in self.functions)
+        if on_stack and (pause.file, pause.line) in self.work.lines:
+            return True
         name = bare_name(pause)
         if name in self.cleanup.calls or _is_cleanup(name):
             return False
@@ -112,13 +124,15 @@ class _Level:
     file: str
     outer: ast.stmt
     inner: ast.stmt
+    # Whether `inner` itself holds the await, and not a statement inside it.
+    is_last: bool
 
 
 def find_catcher(syntax: Syntax, stack: list[Site]) -> Catcher | None:
     """What stops a CancelledError that is raised at the last of these sites, which are outermost first."""
     paths = [(site, syntax.path(site)) for site in reversed(stack)]
     levels = [
-        _Level(site.file, outer, inner)
+        _Level(site.file, outer, inner, inner is path[-1])
         for site, path in paths
         for outer, inner in reversed(list(pairwise(path)))
     ]
@@ -127,13 +141,17 @@ def find_catcher(syntax: Syntax, stack: list[Site]) -> Catcher | None:
         return None
     (catcher, block), depth = min(found, key=lambda each: (each[0][0].doubt, each[1]))
     catcher.functions = [(level.file, level.outer) for level in levels if isinstance(level.outer, Function)]
+    _read_handler(catcher, levels[depth:], block)
     for position, level in enumerate(levels):
         catcher.cleanup.add(level.file, _cleanup(level, unwinding=position <= depth))
     parked = any(ast.unparse(each).endswith(_PARKING) for each in paths[0][1][-1:])
     left_its_loop = any(
         isinstance(level.outer, Loop) and _is_endless(level.outer) for level in levels[:depth]
     )
-    _follow(catcher, levels[depth:], block, winding_down=parked or left_its_loop)
+    has_more_to_do = any(isinstance(level.outer, ast.For) for level in levels[depth:])
+    _follow(catcher, levels[depth:], block, winding_down=(parked or left_its_loop) and not has_more_to_do)
+    if catcher.doubt == Doubt.CONVERTS:
+        catcher.loops_back = _retries(levels[depth + 1 :])
     return catcher
 
 
@@ -164,6 +182,29 @@ def _catch(level: _Level) -> tuple[Catcher, list[ast.stmt]] | None:
             elif "timeout" not in ast.unparse(manager).lower():
                 return catcher(outer, f"with {ast.unparse(manager)}", Doubt.UNKNOWN), []
     return None
+
+
+def _read_handler(catcher: Catcher, levels: list[_Level], block: list[ast.stmt]) -> None:
+    statement = levels[0].outer
+    function = next(level.outer for level in levels if isinstance(level.outer, Function))
+    catcher.recurses = any(
+        isinstance(node, ast.Await) and last_name(node.value) == function.name for node in walk(block)
+    )
+    handlers = statement.handlers if isinstance(statement, Try) else []
+    handler = next((each for each in handlers if each.body is block), None)
+    if handler is None or last_name(handler.type) != "CancelledError":
+        return
+    assignments = [node for node in walk([statement]) if isinstance(node, ast.Assign)]
+    catcher.flags = frozenset(last_name(node.targets[0]) for node in assignments if _is_flag(node.value))
+    catcher.tells = isinstance(block[-1], ast.Return) and _is_flag(block[-1].value)
+    raised = [node for node in walk(function.body) if isinstance(node, ast.Raise)]
+    catcher.defers = any(last_name(node.value) == handler.name for node in assignments) or any(
+        last_name(node.exc) == "CancelledError" and not covers(statement, node.lineno) for node in raised
+    )
+
+
+def _is_flag(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, bool)
 
 
 def _catches(types: list[ast.expr] | None) -> Doubt | None:
@@ -213,6 +254,10 @@ def _follow(catcher: Catcher, levels: list[_Level], block: list[ast.stmt], windi
         if isinstance(jump, ast.Return | ast.Break | ast.Continue):
             following = []
         else:
+            winding_down |= level.is_last and catcher.tells and isinstance(level.inner, ast.If | ast.While)
+            if level.is_last and _goes_on_to_await(level.inner):
+                tidy = winding_down or _only_cleans_up(level.inner, [])
+                (catcher.cleanup if tidy else catcher.work).add(level.file, walk([level.inner]))
             following = _following(level)
             ends = (
                 at
@@ -222,7 +267,7 @@ def _follow(catcher: Catcher, levels: list[_Level], block: list[ast.stmt], windi
             if (end := next(ends, None)) is not None:
                 following, jump = following[: end + 1], following[end]
         for statement in following:
-            tidy = winding_down or _only_cleans_up(statement, following)
+            tidy = winding_down or _only_cleans_up(statement, following) or _tests(statement, catcher.flags)
             (catcher.cleanup if tidy else catcher.work).add(level.file, walk([statement]))
         if isinstance(jump, ast.Raise):
             return
@@ -238,11 +283,34 @@ def _follow(catcher: Catcher, levels: list[_Level], block: list[ast.stmt], windi
             jump = None
 
 
+def _retries(levels: list[_Level]) -> bool:
+    """Whether something that can catch an exception stands inside a loop."""
+    outward = dropwhile(lambda level: not isinstance(level.outer, Try | ast.With), levels)
+    return any(isinstance(level.outer, Loop) for level in outward)
+
+
 def _following(level: _Level) -> list[ast.stmt]:
     blocks = (value for node in ast.walk(level.outer) for _, value in ast.iter_fields(node))
     block = next(value for value in blocks if isinstance(value, list) and level.inner in value)
     following: list[ast.stmt] = block[block.index(level.inner) + 1 :]
+    if isinstance(level.outer, Try) and block is level.outer.body:
+        following += level.outer.orelse
     return following
+
+
+def _goes_on_to_await(statement: ast.stmt) -> bool:
+    """Whether a statement can pause again after one of its awaits, as `if await a(): await b()` can."""
+    nodes = list(walk([statement]))
+    pauses = sum(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) for node in nodes)
+    repeats = any(
+        isinstance(node, _REPEATING) and any(isinstance(each, ast.Await) for each in walk([node]))
+        for node in nodes
+    )
+    return pauses > 1 or repeats
+
+
+def _tests(statement: ast.stmt, flags: frozenset[str]) -> bool:
+    return isinstance(statement, ast.If) and not flags.isdisjoint(map(last_name, ast.walk(statement.test)))
 
 
 def _only_cleans_up(statement: ast.stmt, block: list[ast.stmt]) -> bool:

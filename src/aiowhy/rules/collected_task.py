@@ -36,7 +36,10 @@ def faults(run: Run) -> Iterator[Fault]:
     model, tasks, collected = run.model, run.model.tasks, run.model.table("collected")
     if not len(collected):
         return
-    chosen = np.flatnonzero(collected_at_work(run) & run.users_task)
+    lost = collected_at_work(run) & run.users_task
+    # A child that its parent waited for went with that parent, and needs no finding of its own.
+    covered = run.awaited_in(tasks.last_step[lost]) & pick(lost, tasks.parent, False)
+    chosen = np.flatnonzero(lost & ~covered)
     for task, count in repeats(chosen, run.task_site[chosen]):
         row, last = collected.where("task", task)[0], tasks.last_step[task]
         step = collected.step[row]

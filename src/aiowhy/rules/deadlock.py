@@ -119,7 +119,8 @@ def _waiting_at(model: Model, loop: int, time: float) -> Indexes:
     last = np.full(len(model.tasks), NONE, np.int32)
     last[steps.task[before]] = before
     last = last[(last != NONE) & (model.tasks.end != End.COLLECTED)]
-    return last[steps.state[last] > format.YIELD]
+    waiting: Indexes = last[steps.state[last] > format.YIELD]
+    return waiting
 
 
 def _site(run: Run, step: int) -> int:
@@ -201,5 +202,5 @@ def _last_failure(run: Run, loop: int, time: float) -> list[Fact]:
     last = tasks.last_step[(tasks.end == End.RAISED) & (tasks.loop == loop) & run.users_task]
     return [
         Fact(f"earlier, {model.actor(step)} raised {raised(model, model.steps.task[step])}", step=step)
-        for step in np.sort(last[model.steps.end[last] <= time])[-1:]
+        for step in np.sort(last[model.steps.end[last] <= time])[-1:].tolist()
     ]

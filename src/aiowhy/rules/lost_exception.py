@@ -1,6 +1,7 @@
 """An exception that no code of the program ever saw."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
@@ -128,7 +129,9 @@ def _describe(run: Run, row: int, count: int) -> Fault:
     elif hidden == format.IN_CALLBACK:
         step = step if step != NONE else run.step_before(errors.time[row], errors.process[row])
         who = f"The callback {sites[own[0]].name}" if own else "A callback"
-        place = sites[own[-1]] if own else _scheduled_at(run, step)
+        # From a task's result(), the traceback goes on into that task's coroutine.
+        called = list(takewhile(lambda site: not run.syntax.is_async(sites[site]), own)) or own
+        place = sites[called[-1]] if own else _scheduled_at(run, step)
     else:
         who = f"The future of {sites[own[0]].name}" if own and not errors.site[row] else "A future"
         submitted = run.passed_by_name(bare_name(sites[own[0]])) if own else None

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from aiowhy.analysis.spans import run_starts
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
-from aiowhy.model.table import Flags, Indexes, Times, pick
+from aiowhy.model.table import Flags, Groups, Indexes, Times, pick
 from aiowhy.rules.settings import Settings
 from aiowhy.rules.syntax import Syntax, bare_name, mentions, walk
 from aiowhy_probe import format
@@ -65,6 +65,11 @@ class Run:
         tasks, sites = self.model.tasks, self.model.sites
         function = np.where(sites.is_user[tasks.function], tasks.function, 0)
         return np.where(tasks.site != 0, tasks.site, function)
+
+    @cached_property
+    def tasks_made_in(self) -> Groups:
+        """By step."""
+        return Groups(self.model.tasks.step)
 
     @cached_property
     def is_over(self) -> Flags:
@@ -140,8 +145,10 @@ class Run:
         """For each task, whether one of these steps paused for it."""
         awaited, size = self.model.table("awaited_tasks"), len(self.model.tasks)
         rows = np.flatnonzero(np.isin(awaited.step, steps) & (awaited.task != NONE))
-        opens = np.bincount(awaited.task[rows], minlength=size + 1)
-        closes = np.bincount(np.minimum(awaited.task[rows] + awaited.count[rows], size), minlength=size + 1)
+        first: Indexes = awaited.task[rows]
+        beyond: Indexes = first + awaited.count[rows]
+        opens = np.bincount(first, minlength=size + 1)
+        closes = np.bincount(beyond.clip(max=size), minlength=size + 1)
         return np.cumsum(opens - closes)[:size] > 0
 
     def passed_by_name(self, name: str, near: Sequence[Index] = (), *, called: bool = False) -> Site | None:

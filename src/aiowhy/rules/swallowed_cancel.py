@@ -10,10 +10,9 @@ from aiowhy.analysis.phrases import at, canceller
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import Canceller, End
 from aiowhy.model.places import Site
-from aiowhy.model.table import Groups, Indexes, pick
+from aiowhy.model.table import Flags, Groups, Indexes, pick
 from aiowhy.rules.catching import Catcher, Doubt, find_catcher
 from aiowhy.rules.run import Fact, Fault, Index, Run, groups
-from aiowhy.rules.syntax import bare_name
 from aiowhy_probe import format
 
 # Whether a pause is work and not cleanup, given the line at which the task was cancelled.
@@ -37,13 +36,16 @@ def faults(run: Run) -> Iterator[Fault]:
     stacks = _stacks(model, inner)
     numbers = {stack: number for number, stack in enumerate(dict.fromkeys(stacks))}
     ends = (model.tasks.end[cancels.task[each]] for each in (rows, inner))
+    stopping = _while_stopping(run, rows)
     circumstances = [cancels.via[rows], cancels.by[rows], cancels.process[rows], inner == rows, *ends]
     paused_at = model.steps.site[cancels.delivered[rows]]
-    for alike in groups(np.array([numbers[stack] for stack in stacks]), paused_at, *circumstances):
+    for alike in groups(np.array([numbers[stack] for stack in stacks]), paused_at, stopping, *circumstances):
         first = alike[0]
         catcher = find_catcher(run.syntax, [model.sites[site] for site in stacks[first]])
-        is_work = catcher and _test_for_work(run, int(rows[first]), int(inner[first]), catcher)
-        if catcher is None or is_work is None:
+        if catcher is None:
+            continue
+        is_work = _test_for_work(run, int(rows[first]), int(inner[first]), catcher, stopping[first])
+        if is_work is None:
             continue
         pauses = _first_pauses(model, rows[alike], until[alike], is_work)
         if len(found := np.flatnonzero(pauses != NONE)):
@@ -51,12 +53,12 @@ def faults(run: Run) -> Iterator[Fault]:
             yield _describe(model, rows[shown], inner[shown], pauses[found[0]], catcher, len(found))
 
 
-def _test_for_work(run: Run, row: int, inner: int, catcher: Catcher) -> IsWork | None:
+def _test_for_work(run: Run, row: int, inner: int, catcher: Catcher, stopping: bool) -> IsWork | None:
     model = run.model
     if not _can_tell(run, row, catcher):
         return None
     if inner == row:
-        return partial(catcher.is_work, _is_ctrl_c(model, row))
+        return partial(catcher.is_work, stopping)
     # The awaited task took the cancellation and returned, so this one never learned of it.
     returned = model.tasks.end[model.table("cancels").task[inner]] == End.RETURNED
     return operator.eq if returned and not catcher.doubt else None
@@ -105,8 +107,14 @@ def _raised_in(model: Model, rows: Indexes) -> Indexes:
     return rows
 
 
-def _is_ctrl_c(model: Model, row: int) -> bool:
-    return bare_name(model.sites[model.table("cancels").via[row]]) == "_on_sigint"
+def _while_stopping(run: Run, rows: Indexes) -> Flags:
+    """Whether each cancellation came after Ctrl-C, or another signal that asked its process to stop."""
+    cancels = run.model.table("cancels")
+    asked = np.full(len(run.model.processes), np.inf)
+    for process, when in run.interruptions:
+        asked[process] = min(asked[process], when)
+    stopping: Flags = asked[cancels.process[rows]] <= cancels.time[rows]
+    return stopping
 
 
 def _stacks(model: Model, rows: Indexes) -> list[tuple[int, ...]]:
@@ -132,6 +140,8 @@ def _can_tell(run: Run, row: int, catcher: Catcher) -> bool:
     if model.trace.records[process].lost_between:
         return False
     if model.tasks.end[task] == End.PENDING and not run.is_over[process] and catcher.may_cancel_later():
+        return False
+    if catcher.defers and model.tasks.end[task] != End.PENDING:
         return False
     if catcher.doubt < Doubt.CONVERTS:
         return True

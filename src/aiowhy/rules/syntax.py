@@ -10,6 +10,7 @@ from aiowhy.model.places import Site, Sites
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _DEFINITION = re.compile(r"\s*(?:async\s+)?def\s+([^\s(\[]+)")
+_RUNNERS = frozenset({"create_task", "ensure_future", "gather", "run_until_complete", "shield", "wait_for"})
 
 
 class Syntax:
@@ -33,6 +34,9 @@ class Syntax:
                     return function
             first -= 1
         return None
+
+    def is_async(self, site: Site) -> bool:
+        return isinstance(self.function(site), ast.AsyncFunctionDef)
 
     def functions(self, word: str) -> list[tuple[str, Function]]:
         """Those in whose text a word stands, with their files."""
@@ -150,4 +154,8 @@ def mentions(nodes: Iterable[ast.AST], name: str, *, called: bool) -> list[int]:
         found = [
             node for node in nodes if isinstance(node, ast.Name | ast.Attribute) and id(node) not in callees
         ]
-    return sorted(node.lineno for node in found if last_name(node) == name and id(node) not in consumed)
+    found = [node for node in found if last_name(node) == name and id(node) not in consumed]
+    # A call that is handed straight to asyncio is the last to suspect.
+    runners = (node for node in nodes if isinstance(node, ast.Call) and last_name(node) in _RUNNERS)
+    handed = {id(argument) for runner in runners for argument in runner.args}
+    return sorted(node.lineno for node in [each for each in found if id(each) not in handed] or found)

@@ -110,7 +110,9 @@ class Victims:
         idle = steps.start[later] - np.append(block.end, steps.end[later])[:-1] > _IDLE_SECONDS
         later = later[np.cumsum(idle) == 0]
         from_io = steps.source[model.causes.root[later]] == format.IO
-        return later[from_io & ((steps.task[later] != NONE) | model.sites.is_user[steps.callback[later]])]
+        from_io &= (steps.task[later] != NONE) | model.sites.is_user[steps.callback[later]]
+        woken: Indexes = later[from_io]
+        return woken
 
     def still_due(self, block: Block) -> tuple[list[Delayed], int]:
         """The same for a step that never ended, behind which nothing ran."""

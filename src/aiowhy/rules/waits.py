@@ -11,7 +11,7 @@ from aiowhy.analysis.holders import Hold, Holders
 from aiowhy.model import NONE
 from aiowhy.model.kinds import End
 from aiowhy.rules.run import Run
-from aiowhy.rules.syntax import last_name, walk
+from aiowhy.rules.syntax import bare_name, last_name, walk
 from aiowhy_probe import format
 
 FOR_LOCK = (format.LOCK, format.SEMAPHORE)
@@ -56,7 +56,18 @@ class Waits:
             return [Node(lock, is_lock=True)]
         if state in FOR_TASKS and (state != format.WAIT or self._waits_for_all(step)):
             return [Node(task) for task in self._model.awaited_tasks(step)]
-        return []
+        return [Node(task) for task in self._shielded(step)] if state == format.FUTURE else []
+
+    def _shielded(self, step: int) -> list[int]:
+        """The task of `await shield(work())`. The future that is awaited there does not lead to it."""
+        model, tasks = self._model, self._model.tasks
+        made: list[int] = self._run.tasks_made_in.of(step).tolist()
+        return [
+            task
+            for task in made
+            if tasks.site[task] == model.steps.site[step]
+            and model.sites[tasks.via[task]].function == "shield"
+        ]
 
     def _waits_for_all(self, step: int) -> bool:
         nodes = self._run.syntax.expressions(self._model.sites[self._model.steps.site[step]])
@@ -95,9 +106,13 @@ class Waits:
         return all(self._releases_it_itself(hold) for lock in locks for hold in self.holds(lock))
 
     def _releases_it_itself(self, hold: Hold) -> bool:
-        path = self._run.syntax.path(self._model.sites[hold.site])
+        syntax, site = self._run.syntax, self._model.sites[hold.site]
+        path = syntax.path(site)
         return bool(path) and (
-            isinstance(path[-1], ast.AsyncWith)
+            bare_name(site) == "__aenter__"
+            or "enter_async_context" in map(last_name, syntax.expressions(site))
+            or isinstance(path[-1], ast.AsyncWith)
+            or any(isinstance(each, ast.AsyncWith) and each.lineno == site.line for each in path)
             or any(
                 isinstance(node, ast.Expr)
                 and isinstance(node.value, ast.Call)
