@@ -129,9 +129,11 @@ def speed_rows(tools, rounds):
         best = dict.fromkeys(tools, 0.0)
         for _ in range(rounds):
             for name, fails in tools.items():
+                # On many tasks a peer's runs are slow, and each costs what the one before did.
+                count = runs if name == "aiowhy" or size < 100 else 3
                 began = time.process_time()
-                assert not fails(partial(program, size), runs, 0)
-                best[name] = max(best[name], runs / (time.process_time() - began))
+                assert not fails(partial(program, size), count, 0)
+                best[name] = max(best[name], count / (time.process_time() - began))
         ratio = f"{best['aiowhy'] / best['detangle']:.1f}x" if "detangle" in best else ""
         yield [f"{program.__name__}, {size:,} tasks", *(f"{rate:,.1f}" for rate in best.values()), ratio]
 
@@ -152,7 +154,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=["finding", "speed", "scripts"])
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     tools = {name: fails for name, fails in TOOLS.items() if find_spec(name)}
     quieten()

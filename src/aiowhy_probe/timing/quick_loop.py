@@ -136,6 +136,7 @@ class QuickLoop(_StockLoop):  # type: ignore[misc]
     def call_soon(self, callback: Any, *args: Any, context: Any = None) -> Any:
         if self._closed:
             self._check_closed()
+        # Every step comes through here, and the constructor's two calls would show in the search's speed.
         handle: Any = _new(_Handle)
         handle._callback = callback
         handle._args = args
@@ -161,14 +162,7 @@ class QuickLoop(_StockLoop):  # type: ignore[misc]
     def _add_timer(self, when: float, callback: Any, args: tuple[Any, ...], context: Any) -> Any:
         if self._closed or self._timers is None:
             return _StockLoop.call_at(self, when, callback, *args, context=context)
-        timer: Any = _new(_TimerHandle)
-        timer._callback = callback
-        timer._args = args
-        timer._loop = self
-        timer._context = copy_context() if context is None else context
-        timer._cancelled = False
-        timer._repr = timer._source_traceback = None
-        timer._when = when
+        timer: Any = _TimerHandle(when, callback, args, self, context)
         timer._scheduled = True
         heappush(self._timers, (when, timer))
         return timer
