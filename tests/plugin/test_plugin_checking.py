@@ -43,6 +43,9 @@ WORK = """
         a, b = asyncio.Lock(), asyncio.Lock()
         await asyncio.gather(cross(a, b), cross(b, a))
 
+    async def strand():
+        await asyncio.Event().wait()
+
     async def clean():
         await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0.001))
 """
@@ -52,6 +55,7 @@ RULES = {
     "forget": "never-awaited",
     "block": "blocked-loop",
     "hang": "deadlock",
+    "strand": "deadlock",
     "clean": None,
 }
 # How each framework begins a file, and what it writes before a test.
@@ -109,7 +113,7 @@ def test_each_fault_fails_its_own_test(run, style, options):
     outcome = run(head + "".join(map(test.format, RULES)), *options)
     assert rules_in(outcome.failures) == {name: rule for name, rule in RULES.items() if rule}, outcome.text
     assert not outcome.errors
-    assert outcome.summary.startswith("5 failed, 1 passed")
+    assert outcome.summary.startswith("6 failed, 1 passed")
     assert "task = asyncio.create_task(forever())" in outcome.failures["leak"]
 
 

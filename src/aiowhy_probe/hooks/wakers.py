@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import select
 import signal
 import sys
@@ -117,13 +118,22 @@ def has_other_threads() -> bool:
     main = threading.main_thread().ident
     # A thread that is starting has no frame yet.
     return bool(threading._limbo) or not all(  # type: ignore[attr-defined]
-        thread in running or _is_idle_worker(frame) or (thread == main and _waits_for_a_loop(frame))
+        thread in running
+        or _is_idle_worker(frame)
+        or _is_xdists_receiver(frame)
+        or (thread == main and _waits_for_a_loop(frame))
         for thread, frame in frames.items()
     )
 
 
 def _is_idle_worker(frame: FrameType) -> bool:
     return (frame.f_globals.get("__name__"), frame.f_code.co_name) == ("concurrent.futures.thread", "_worker")
+
+
+def _is_xdists_receiver(frame: FrameType) -> bool:
+    """Each pytest-xdist worker has a thread that only waits to be told which tests come next."""
+    place = (frame.f_globals.get("__name__"), frame.f_code.co_name)
+    return place == ("execnet.gateway_base", "read") and "PYTEST_XDIST_WORKER" in os.environ
 
 
 def _waits_for_a_loop(frame: FrameType | None) -> bool:
