@@ -60,6 +60,18 @@ def hold() -> None:
             _watch_process()
             patching.on_fault = _stop_for_fault
             hooks.install(on_loop=_on_loop, on_backlog=flush, on_exit=_before_abrupt_exit)
+            _close_between_flushes()
+
+
+def _close_between_flushes() -> None:
+    """A descriptor that is closed and reused in the middle of a flush would get our bytes."""
+    original = os.closerange
+
+    def closerange(*args: int) -> None:
+        with _lock:
+            original(*args)
+
+    patching.replace(os, "closerange", closerange)
 
 
 def release() -> None:

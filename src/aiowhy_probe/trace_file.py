@@ -84,21 +84,27 @@ class TraceFile:
     def refresh(self) -> None:
         """See how far the other writers have got. It takes no lock, so a torn header is passed over."""
         self._reopen_if_closed()
-        if ring := self._read_ring():
-            self.keep, _, _, self.progress, _ = ring
+        with suppress(OSError):
+            if ring := self._read_ring():
+                self.keep, _, _, self.progress, _ = ring
 
     def append(self, segments: list[bytes], is_keyframe: bool = False) -> None:
         self._reopen_if_closed()
-        _lock(self._descriptor, True)
         try:
+            _lock(self._descriptor, True)
             self._append_locked(segments, is_keyframe)
         except OSError as error:
+            if not self._still_ours():
+                # Another thread has closed it meanwhile, and the number may be a file of the program's now.
+                self.append(segments, is_keyframe)
+                return
             # A byte that is there already can be written even on a full disk.
             with suppress(OSError):
                 self._write(FAILURE_OFFSET, bytes([min(error.errno or EIO, UNSUPPORTED - 1)]))
             raise
         finally:
-            _lock(self._descriptor, False)
+            with suppress(OSError):
+                _lock(self._descriptor, False)
 
     def _append_locked(self, segments: list[bytes], is_keyframe: bool) -> None:
         ring = self._read_ring()

@@ -114,11 +114,13 @@ def test_forks_beside_a_busy_loop_in_another_thread(project):
 
 def test_a_daemon_that_closes_every_descriptor(project):
     result = project.record(f"""{JOB}
-        job("first")
-        os.closerange(3, 1000)
-        files = [open(f"file{{number}}", "w") for number in range(250)]
-        job("second")
-        [file.close() for file in files]
+        # Often, so that some of the closing meets a write.
+        for turn in range(40):
+            job(f"turn-{{turn}}")
+            os.closerange(3, 1000)
+            files = [open(f"file{{number}}", "a") for number in range(250)]
+            job(f"again-{{turn}}")
+            [file.close() for file in files]
     """)
     assert_all_recorded(project, result)
     assert {path.stat().st_size for path in project.folder.glob("file*")} == {0}
