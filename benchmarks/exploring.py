@@ -20,6 +20,11 @@ from benchmarks.races import CORRECT, RACES
 RUNS = 200
 # The peers sit out each thread's sleep in real time, so most of these wait.
 SEARCHES_AT_ONCE = 12
+# The length of a timed search, by tasks and tool. The slower tools get fewer runs, to keep the wait short.
+RUNS_TIMED = {
+    3: {"aiowhy": 2000, "detangle": 2000, "simloop": 20},
+    1000: {"aiowhy": 50, "detangle": 2, "simloop": 2},
+}
 SCRIPT = """
 import asyncio
 
@@ -125,12 +130,11 @@ async def queueing(size):
 
 
 def speed_rows(tools, rounds):
-    for (size, runs), program in product([(3, 2000), (1000, 50)], [taking_turns, queueing]):
+    for size, program in product(RUNS_TIMED, [taking_turns, queueing]):
         best = dict.fromkeys(tools, 0.0)
         for _ in range(rounds):
             for name, fails in tools.items():
-                # On many tasks a peer's runs are slow, and each costs what the one before did.
-                count = runs if name == "aiowhy" or size < 100 else 3
+                count = RUNS_TIMED[size][name]
                 began = time.process_time()
                 assert not fails(partial(program, size), count, 0)
                 best[name] = max(best[name], count / (time.process_time() - began))
