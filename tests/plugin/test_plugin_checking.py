@@ -111,7 +111,12 @@ def rules_in(failures):
 def test_each_fault_fails_its_own_test(run, style, options):
     head, test = STYLES[style]
     outcome = run(head + "".join(map(test.format, RULES)), *options)
-    assert rules_in(outcome.failures) == {name: rule for name, rule in RULES.items() if rule}, outcome.text
+    expected = {name: rule for name, rule in RULES.items() if rule}
+    if style == "anyio":
+        # Its runner raises what asyncio logs, and the finding then follows that traceback.
+        assert "vanished" in outcome.failures.pop("lose")
+        assert f"aiowhy: {expected.pop('lose')} at work.py" in outcome.text
+    assert rules_in(outcome.failures) == expected, outcome.text
     assert not outcome.errors
     assert outcome.summary.startswith("6 failed, 1 passed")
     assert "task = asyncio.create_task(forever())" in outcome.failures["leak"]
@@ -200,15 +205,23 @@ def test_on_a_shared_loop_the_test_that_started_the_work_fails(run, style, optio
         """,
         *options,
     )
-    assert rules_in(outcome.failures) == {
+    expected = {
         "leaks": "abandoned-task",
         "leaks_too": "abandoned-task",
         "loses": "lost-exception",
         "arms": "lost-exception",
         "blocks": "blocked-loop",
-    }, outcome.text
+    }
+    failed = len(outcome.failures)
+    if style == "anyio":
+        # Its runner raises what asyncio logs, in whichever test is running. One task runs all of its tests.
+        assert "vanished" in outcome.failures.pop("loses")
+        assert "ValueError" in outcome.failures.pop("fires")
+        assert f"aiowhy: {expected.pop('loses')} at work.py" in outcome.text
+    assert rules_in(outcome.failures) == expected, outcome.text
+    assert "test_first" not in outcome.failures["blocks"]
     assert not outcome.errors
-    assert outcome.summary.startswith("5 failed, 4 passed")
+    assert outcome.summary.startswith(f"{failed} failed, {9 - failed} passed")
 
 
 @pytest.mark.parametrize("style", SHARED_LOOPS)

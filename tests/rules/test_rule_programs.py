@@ -1,6 +1,7 @@
 """Each program must give exactly the findings that its comments mark, on asyncio's loop and on uvloop."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -47,3 +48,13 @@ def test_fixed_program_has_no_finding(case, loop, tmp_path):
         findings_of(Program(case.name, (case / "fixed.py").read_text()), tmp_path, loop, must_pass=False)
         == []
     )
+
+
+@pytest.mark.parametrize(
+    "program",
+    [each for each in look_alikes() if each.name.startswith("abandoned-task/") and not each.options],
+    ids=lambda program: program.name,
+)
+def test_abandoned_tasks_on_an_untested_python(program, tmp_path):
+    program = replace(program, source=f"import sys; sys.abiflags = 't'; {program.source}")
+    assert {(finding.rule, finding.line) for finding in findings_of(program, tmp_path)} == program.expected

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from aiowhy.model import Model, load_model
+from aiowhy.model.kinds import End
 from aiowhy.trace.reader import read_trace
 from aiowhy.trace.tail import Tail
 from support import wait_until
@@ -52,7 +53,12 @@ def assert_old_hand_is_known(model):
 @pytest.mark.parametrize("keep", [50_000, 400_000])
 def test_the_oldest_goes_and_long_lived_tasks_keep_their_names(project, keep):
     project.write(CHURN)
-    project.aiowhy("run", "-q", "-o", "t", "--keep", keep, "app.py", input="600\n0\n")
+    with project.start("run", "-q", "-o", "t", "--keep", keep, "app.py", stdin=subprocess.PIPE) as run:
+        print(600, file=run.stdin, flush=True)
+        run.stdout.readline()
+        # On a busy machine one flush can fill so small a ring. It must not also hold the old hand's end.
+        wait_until(lambda: load_model(project.folder / "t").output.lines)
+        run.communicate("0\n")
     assert keep / 2 < (project.folder / "t").stat().st_size <= keep
     model = load_model(project.folder / "t")
     (missing,) = model.missing
@@ -66,21 +72,23 @@ def test_the_oldest_goes_and_long_lived_tasks_keep_their_names(project, keep):
     assert project.json("check")["findings"] == []
 
 
-def test_one_flush_that_is_larger_than_the_ring(project):
+@pytest.mark.parametrize("keep", ["50KB", "70KB", "100KB"])
+def test_one_flush_that_is_larger_than_the_ring(project, keep):
     source = """
         import asyncio
         from aiowhy_probe import ticker
         async def brief():
-            pass
+            await asyncio.sleep(0)
         async def main():
             ticker.stop()
             for _ in range(300):
                 await asyncio.gather(*(brief() for _ in range(100)))
         asyncio.run(main())
     """
-    project.record(source, "-o", "t", "--keep", "100KB")
+    project.record(source, "-o", "t", "--keep", keep)
     model = load_model(project.folder / "t")
-    assert len(model.tasks.named("brief")) > 0.8 * len(model.tasks) > 1000
+    assert len(model.tasks.named("brief")) > 0.8 * len(model.tasks) > 500
+    assert (model.tasks.end == End.RETURNED).all()
 
 
 def test_an_idle_process_is_not_pushed_out_by_a_busy_one(project):

@@ -79,6 +79,13 @@ def test_each_damaged_segment_takes_only_itself(whole):
         assert findings == []
 
 
+def test_bytes_gone_from_a_segment_do_not_hide_the_next(whole):
+    first, second, *_ = entries_of(whole)
+    shortened = whole[: first.end - (second.end - second.offset)] + whole[first.end :]
+    assert first.body_size >= second.end - second.offset
+    assert segments_read(explained(shortened)[0]) == segments_read(explained(whole)[0]) - 1
+
+
 @settings(max_examples=250)
 @given(st.data())
 def test_altered_bytes_are_noticed_and_the_rest_is_read(whole, data):

@@ -78,8 +78,17 @@ class Numbering:
         unlisted = actors[positions(self.tasks.keys, actors) == NONE]
         listed = as_array(self.tasks.keys)
         serials = np.union1d(listed, unlisted) if len(unlisted) else listed
-        unmade = [note["task"] for note in self.record.notes["unmade"]]
-        return compact(serials[~np.isin(serials, unmade)] if unmade else serials)
+        unwanted = [note["task"] for note in self.record.notes["unmade"]]
+        if self.record.lost_before:
+            unwanted += self._outlived_their_steps(actors).tolist()
+        return compact(serials[~np.isin(serials, unwanted)] if unwanted else serials)
+
+    def _outlived_their_steps(self, actors: NDArray[Any]) -> NDArray[Any]:
+        """Where a record begins inside a flush, a task's row can be kept and all of its steps dropped."""
+        first_kept = self.record.column("steps", "start").min(initial=np.inf)
+        early = (self.tasks.column("time") < first_kept) & ~self.tasks.from_first_table()
+        serials = as_array(self.tasks.keys)[early]
+        return serials[~np.isin(serials, actors)]
 
     def site(self, numbers: NDArray[Any]) -> Indexes:
         return pick(self._sites, positions(self._site_numbers, numbers), 0)

@@ -29,8 +29,11 @@ _PLAIN_NAMES = {
     "SystemRoute._handle": "request",
     "RequestHandler.start": "connection",
     "TaskHandle._run_coro": "anyio task",
+    "TestRunner._call_in_runner_task": "test runner",
     "async_generator_athrow": "generator clean-up",
 }
+# One task of anyio's runs fixtures and tests in turn, so none of them can lend it a name.
+_TESTS_IN_TURN = "TestRunner._run_tests_and_fixtures"
 _CALL_NEXT = ".call_next.<locals>.coro"
 # How far to follow a cancellation from a task to the one that awaits it.
 _LONGEST_SPREAD = 64
@@ -181,6 +184,8 @@ class Tasks:
             index.setdefault(_default_name(self._sites[site]), len(index)) for site in range(len(self._sites))
         ]
         name = np.array(by_site, np.int32)[self.function]
+        if (in_turn := self._sites.flags(lambda site: site.function == _TESTS_IN_TURN)).any():
+            name[in_turn[self.coroutine]] = index.setdefault("the test", len(index))
         for task, given in self.given_names.items():
             # Libraries name tasks after a function and its module, which says no more than we can.
             function = self._sites[self.function[task]].function

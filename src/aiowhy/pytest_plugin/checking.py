@@ -63,7 +63,8 @@ class Checking:
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, object, object]:
         test, leftovers = self._test, self._leftovers
-        if test is None or leftovers is None or fixturedef.scope == "function":
+        # A fixture can set up another, whose end is not the end of its own.
+        if test is None or leftovers is None or fixturedef.scope == "function" or leftovers.in_wider_fixture:
             return (yield)
         leftovers.note_turn(test.owner, in_wider_fixture=True)
         try:

@@ -45,6 +45,10 @@ class Leftovers:
         self._times.append(clock.now())
         self._turns.append((owner, in_wider_fixture))
 
+    @property
+    def in_wider_fixture(self) -> bool:
+        return self._turns[-1][1]
+
     def can_wait(self, model: "Model", finding: rules.Finding) -> bool:
         """Whether a finding in one test's recording is about a task from before that test."""
         if not (self.are_inherited and finding.rule in _OF_OUTCOMES):
@@ -58,11 +62,29 @@ class Leftovers:
         settings = replace(settings, ignore=settings.ignore | (set(rules.RULES) - _OF_OUTCOMES))
         by_test: defaultdict[int, list[rules.Finding]] = defaultdict(list)
         owners = {id(owner): owner for owner, _ in self._turns}
-        for finding in rules.find(model, settings):
+        for finding in self._by_turn(model, settings):
             owner = self._owner_of(model, finding)
             if finding.rule in owner.rules:
                 by_test[id(owner)].append(finding)
         return ((owners[key], findings) for key, findings in by_test.items())
+
+    def _by_turn(self, model: "Model", settings: rules.Settings) -> list[rules.Finding]:
+        """Each test's tasks are judged apart, or two tests that leak at one line would share one finding."""
+        import numpy as np
+
+        from aiowhy.model.kinds import Canceller, End
+
+        if not rules.find(model, settings):
+            return []
+        tasks, cancels = model.tasks, model.table("cancels")
+        turn = np.searchsorted(self._times, tasks.time + clock_origin(model), "right")
+        unfinished = np.flatnonzero((tasks.end == End.PENDING) | (tasks.end == End.COLLECTED))
+        shut_down = cancels.task[cancels.by == Canceller.SHUTDOWN]
+        suspects = np.concatenate([unfinished, shut_down, model.table("errors").task])
+        # What belongs to no task is found in every turn. The turn -1 has nothing else.
+        turns = [-1, *np.unique(turn[suspects[suspects >= 0]]).tolist()]
+        found = (finding for each in turns for finding in rules.find(model, settings, turn == each))
+        return list(dict.fromkeys(found))
 
     def _owner_of(self, model: "Model", finding: rules.Finding) -> Owner:
         """The test that started the work. For a wider fixture's work, the test in which it went wrong."""

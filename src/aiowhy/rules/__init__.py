@@ -15,7 +15,7 @@ __all__ = ["RULES", "Evidence", "Finding", "Settings", "find", "known_rules", "l
 def find(model: "Model", settings: Settings | None = None, tasks: "Flags | None" = None) -> list[Finding]:
     """The findings that are not silenced, the gravest rule first. Without `settings`, the defaults hold.
 
-    With `tasks`, a flag for each task, only those count as abandoned or as having lost an exception.
+    With `tasks`, a flag for each task, only those count as abandoned, collected or having lost an exception.
     """
     from aiowhy.rules.judging import judge
 

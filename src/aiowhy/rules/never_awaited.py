@@ -54,7 +54,9 @@ def _made_at(run: Run, row: int) -> tuple[Site, bool]:
     statement = run.syntax.expressions(sites[site])
     dropped_by_user = bool(site) and site == dropped.innermost[row]
     innermost = sites[dropped.innermost[row]]
-    if not coroutine.is_user and innermost.file and not (innermost.is_user or innermost.is_asyncio):
+    # What a function of the user's held is dropped in its caller, and uvloop.run() is the caller of `main`.
+    in_library = innermost.file and not (innermost.is_user or innermost.is_asyncio)
+    if not coroutine.is_user and in_library and innermost.function != "run.<locals>.wrapper":
         # A library's own coroutine, which the library dropped, unless the user's line handed it over.
         return (sites[site] if mentions(statement, name, called=True) else NO_SITE), True
     for called in (True, False):

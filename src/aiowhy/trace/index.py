@@ -86,6 +86,8 @@ def read_header(data: Bytes, name: object) -> Header:
 def find_entries(data: Bytes, start: int, end: int) -> list[Entry]:
     """The segments that lie between two offsets. Whatever is no segment is passed over."""
     entries: list[Entry] = []
+    # Where bytes have gone, a segment's stated end can be that of a later one.
+    may_skip_bodies = end <= len(data)
     end = min(end, len(data))
     offset = data.find(SEGMENT_MAGIC, min(start, end), end)
     while offset >= 0:
@@ -96,7 +98,8 @@ def find_entries(data: Bytes, start: int, end: int) -> list[Entry]:
             if entries and entries[-1].end > offset:
                 entries.pop()
             entries.append(entry)
-            if entry.end == end or data[entry.end : entry.end + len(SEGMENT_MAGIC)] == SEGMENT_MAGIC:
+            is_followed = data[entry.end : entry.end + len(SEGMENT_MAGIC)] == SEGMENT_MAGIC
+            if may_skip_bodies and (entry.end == end or is_followed):
                 following = entry.end
         offset = data.find(SEGMENT_MAGIC, following, end)
     return entries

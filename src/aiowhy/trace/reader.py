@@ -1,6 +1,7 @@
 """Reading a trace file: all that is whole in it, and what is not."""
 
 import os
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,7 @@ def parse_trace(data: bytes, name: object) -> Trace:
 
 def _read(data: Bytes, header: Header) -> Trace:
     end = header.end if header.intact else len(data)
-    entries = find_entries(data, 0, end)
+    entries = find_entries(data, 0, end if header.intact else sys.maxsize)
     stray = (
         min(end, len(data)) - framing.FILE_HEADER_SIZE - sum(entry.end - entry.offset for entry in entries)
     )

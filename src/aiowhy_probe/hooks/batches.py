@@ -124,6 +124,8 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                 handle._run()
                 handle = None
                 start = now()
+        # Whatever the last handle held is freed while `warning_lines` can still see this frame.
+        handle = task = paused = inner = None
     except BaseException as error:
         if lane.step:
             close_step(lane, task, watch)

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Iterable
 from sys import _getframe
 from types import FrameType
 from typing import Any
@@ -15,6 +16,26 @@ def install() -> None:
     for task_type in HOOKED_TASK_TYPES:
         patching.before(task_type, "cancel", _note_cancel)
         patching.before(task_type, "uncancel", _note_uncancel)
+    if not patching.TESTED_PYTHON and hasattr(asyncio.runners, "_cancel_all_tasks"):
+        patching.before(asyncio.runners, "_cancel_all_tasks", _note_shutdown)
+
+
+def _note_shutdown(loop: Any = None, *_: Any) -> None:
+    """Where cancel() cannot be hooked, this still tells which tasks were abandoned."""
+    note_still_cancelling(loop)
+    _note_unseen(asyncio.all_tasks(loop), sites.callable_site(vars(asyncio.runners)["_cancel_all_tasks"]))
+
+
+def note_still_cancelling(loop: Any) -> None:
+    """Where cancel() cannot be hooked, a task that was cancelled too late to end must not seem abandoned."""
+    if not patching.TESTED_PYTHON:
+        _note_unseen([task for task in asyncio.all_tasks(loop) if task.cancelling()], 0)
+
+
+def _note_unseen(tasks: Iterable[Any], via: int) -> None:
+    for task in tasks:
+        if not isinstance(task, HOOKED_TASK_TYPES):
+            journal.tables["cancels"].put(watches.adopt(task).serial, 0, clock.now(), 0, via)
 
 
 def _note_cancel(task: Any = None, *_: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import aiowhy_probe
 from aiowhy_probe import clock, format, journal, lanes, sites, thread_time
 from aiowhy_probe.hooks import (
+    cancels,
     coroutines,
     failures,
     output,
@@ -108,6 +109,7 @@ def _note_task_factory(loop: Any = None, factory: Any = None, *_: Any) -> None:
 def _note_close(loop: Any = None, *_: Any) -> None:
     lane = getattr(loop, lanes.LANE, None)
     if type(lane) is lanes.Lane and lane.id and not lane.thread and not loop.is_closed():
+        cancels.note_still_cancelling(loop)
         journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_CLOSED)
 
 
