@@ -9,17 +9,24 @@ from os.path import exists
 from aiowhy_probe import clock
 
 PERIOD = 0.01
+# A tick that began longer ago than this is being kept from the GIL.
+_PATIENCE = 0.04
 
 native_id = 0
+# When a loop should next call `let_through`, by `clock.now`.
+next_check = 0.0
 
 _stop: LockType | None = None
 _finished = allocate_lock()
+_ticked = allocate_lock()
+_began = 0.0
 
 
 def start(tick: Callable[[], None]) -> None:
-    global _stop
+    global _stop, _began, next_check
     if _stop is not None or not _finished.acquire(blocking=False):
         return
+    _began, next_check = clock.real.perf_counter(), 0.0
     _stop = allocate_lock()
     _stop.acquire()
     try:
@@ -31,7 +38,7 @@ def start(tick: Callable[[], None]) -> None:
 
 
 def _run(tick: Callable[[], None], stop: LockType) -> None:
-    global native_id
+    global native_id, _began
     native_id = get_native_id()
     if sys.platform != "win32":
         # A signal delivered to this thread would not interrupt the program's own.
@@ -41,11 +48,26 @@ def _run(tick: Callable[[], None], stop: LockType) -> None:
         # on top of a long wait.
         wait = 0.0
         while not stop.acquire(timeout=wait):
-            began = clock.real.perf_counter()
+            _began = clock.real.perf_counter()
             tick()
-            wait = max(PERIOD - (clock.real.perf_counter() - began), 0.0)
+            if _ticked.locked():
+                _ticked.release()
+            wait = max(PERIOD - (clock.real.perf_counter() - _began), 0.0)
     finally:
         _finished.release()
+
+
+def let_through() -> None:
+    """Between two steps, wait briefly for a tick that is late.
+
+    A busy loop gives the GIL up at each poll, and takes it back before another thread has woken. Python then
+    sees no reason to force a switch, and the other thread can starve for many seconds.
+    """
+    global next_check
+    next_check = clock.now() + _PATIENCE
+    if _stop is not None and clock.real.perf_counter() - _began > _PATIENCE:
+        _ticked.acquire(blocking=False)
+        _ticked.acquire(timeout=PERIOD)
 
 
 def stop() -> bool:
@@ -63,8 +85,8 @@ def stop() -> bool:
 
 def forget() -> None:
     """In a forked child. Another thread's loop can have started ours again just before the fork."""
-    global _stop, _finished
-    _stop, _finished = None, allocate_lock()
+    global _stop, _finished, _ticked
+    _stop, _finished, _ticked = None, allocate_lock(), allocate_lock()
 
 
 def stop_for_fork() -> bool:

@@ -1,5 +1,6 @@
 """What is left after a crash, and that trouble with the trace never reaches the program."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -31,6 +32,29 @@ CRASHES = """
 
 def printed(project):
     return [line.text for line in load_model(project.folder / "t").output.lines]
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_loop_that_never_lets_go_of_the_gil_is_still_written(project, debug):
+    project.write(f"""
+        import asyncio, os, sys
+        async def main():
+            sys.setswitchinterval(1000)
+            asyncio.get_running_loop()._selector.select = lambda timeout: []
+            print(os.getpid(), flush=True)
+            for _ in range(5000):
+                await asyncio.sleep(0)
+            asyncio.current_task().set_name("spinning")
+            while True:
+                await asyncio.sleep(0)
+        asyncio.run(main(), debug={debug})
+    """)
+    with project.start("run", "-q", "-o", "t", "app.py") as run:
+        program = int(run.stdout.readline())
+        try:
+            wait_until(lambda: len(load_model(project.folder / "t").tasks.named("spinning")))
+        finally:
+            os.kill(program, signal.SIGKILL)
 
 
 @pytest.mark.parametrize(

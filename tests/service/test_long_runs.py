@@ -110,7 +110,9 @@ def test_an_idle_process_is_not_pushed_out_by_a_busy_one(project):
         idle = int(run.stdout.readline())
         wait_until(lambda: idle in [process.pid for process in load_model(project.folder / "t").processes])
         run.communicate("\n")
-    assert len(load_model(project.folder / "t").tasks.named("old hand")) == 2
+    model = load_model(project.folder / "t")
+    loops = model.tasks.loop[model.tasks.named("old hand")]
+    assert idle in [model.processes[model.loops[loop].process].pid for loop in loops]
 
 
 def test_keyframes_add_nothing_to_a_whole_record(project):

@@ -7,7 +7,7 @@ that `steps.run_step` would give them, and every other handle goes there.
 from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
 from typing import Any
 
-from aiowhy_probe import clock, journal, sites
+from aiowhy_probe import clock, journal, sites, ticker
 from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
 from aiowhy_probe.hooks import naming, patching, steps, watches
 from aiowhy_probe.hooks.pauses import learn_pause, pause_of
@@ -126,6 +126,8 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                 start = now()
         # Whatever the last handle held is freed while `warning_lines` can still see this frame.
         handle = task = paused = inner = None
+        if start > ticker.next_check:
+            ticker.let_through()
     except BaseException as error:
         if lane.step:
             close_step(lane, task, watch)

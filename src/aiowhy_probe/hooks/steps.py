@@ -5,7 +5,7 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, CoroutineType, MethodType
 from typing import Any
 
-from aiowhy_probe import clock, journal, lanes, sites
+from aiowhy_probe import clock, journal, lanes, sites, ticker
 from aiowhy_probe.format import (
     CANCELLED,
     EAGER,
@@ -101,6 +101,8 @@ def run_step(handle: Any) -> None:
                 close_step(lane, task, watch, doomed)
                 if after_step is not None:
                     after_step()
+                if lane.start > ticker.next_check and not lane.step:
+                    ticker.let_through()
             except Exception as error:
                 patching.fault(error)
         # A traceback can keep this frame alive, and must not keep the task with it.
@@ -152,6 +154,8 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
             patching.fault(error)
         lane.step = 0
         del task, callback, future
+    if start > ticker.next_check:
+        ticker.let_through()
 
 
 patching.unseen(run_task_step, sites.STEP_FILE)
