@@ -132,6 +132,7 @@ def test_a_convoy_leads_to_what_the_holders_did(slow, lock, rounds):
     (holders,) = chain(report, "reader")["through"]
     assert (holders["waiting_on"], holders["line"], holders["taken_at"]["line"]) == ("lock", 5, 2)
     assert holders["who"].endswith("writer tasks")
+    assert ("for the semaphore" in str(report)) == lock.startswith("Semaphore")
     assert seconds(holders, "waiting", 3) > 0.02 * rounds
 
 

@@ -49,6 +49,7 @@ class Link:
     site: int = 0
     taken_at: int = 0
     group: int = NONE
+    is_semaphore: bool = False
     seconds: float = 0.0
     tasks: set[int] = field(default_factory=set)
     parts: dict[tuple[Doing, Wait, int], Part] = field(default_factory=dict)
@@ -155,6 +156,7 @@ class Chains:
             columns = [np.append(*both) for both in zip(columns, [for_lock[wait], *held], strict=True)]
         others = Table(dict(zip(("wait", "task", "start", "end", "taken_at"), columns, strict=True)))
         others.columns["kind"] = kind[others.wait]
+        others.columns["state"] = pick(self._model.steps.state, self._split.turns.after[row[others.wait]], 0)
         return _rows(others, np.flatnonzero((others.task != NONE) & (others.end > others.start)))
 
     def _awaited(self, row: Indexes) -> Indexes:
@@ -211,7 +213,9 @@ class Chains:
                 # A function that awaits itself stays one link, however deep it goes.
                 link = parent
             else:
-                link = parent.links.setdefault(key, Link(*key))
+                link = parent.links.setdefault(
+                    key, Link(*key, others.state.item(rows[0]) == format.SEMAPHORE)
+                )
                 link.seconds += float((others.end[rows] - others.start[rows]).sum())
             link.tasks.update(others.task[rows].tolist())
             places[rows] = len(links)

@@ -14,7 +14,7 @@ _MOST_CLAUSES = 5
 WAITING_FOR = {
     Wait.UNKNOWN: "for something unknown",
     Wait.TIMER: "on a timer",
-    Wait.LOCK: "for the lock",
+    Wait.LOCK: "for a lock or semaphore",
     Wait.QUEUE: "on a queue",
     Wait.EVENT: "for an event",
     Wait.TASK: "for tasks",
@@ -45,7 +45,11 @@ def heading(model: Model, link: Link) -> str:
     if link.wait != Wait.LOCK:
         return who(model, link)
     taken = f" taken{_at(model, link.taken_at)}" if link.taken_at else ""
-    return f"{who(model, link)}, holding the lock{taken}"
+    return f"{who(model, link)}, holding {_lock(link)}{taken}"
+
+
+def _lock(link: Link) -> str:
+    return "the semaphore" if link.is_semaphore else "the lock"
 
 
 def notable_links(link: Link) -> list[Link]:
@@ -82,7 +86,7 @@ def _parts(link: Link) -> list[Part]:
 
 def _waiting_for(model: Model, link: Link) -> str:
     if link.wait == Wait.LOCK:
-        return f"for the lock{_at(model, link.site)}, held by {who(model, link)}"
+        return f"for {_lock(link)}{_at(model, link.site)}, held by {who(model, link)}"
     return f"for {who(model, link)}{_at(model, link.site)}"
 
 

@@ -153,7 +153,6 @@ class Report:
             "failure": self.failure and self.failure.as_json(),
             "unconfirmed": self.unconfirmed and self.unconfirmed.as_json(),
             "nothing_to_vary": self.nothing_to_vary,
-            "gave_up": self.gave_up or None,
             "notes": self.notes + self.hints,
             "seed": self.settings.seed,
             "max_delay": self.settings.max_delay,
