@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aiowhy.analysis.spans import expand, group_time, run_starts, sums
+from aiowhy.analysis.spans import expand, group_time, run_starts
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
 from aiowhy.model.table import Indexes, Table, Times, pick, positions, unique
@@ -165,11 +165,6 @@ class Blame:
         shared = np.minimum(self.pieces.end[piece], end[span])
         shared -= np.maximum(self.pieces.start[piece], start[span])
         return span, piece, shared
-
-    @cached_property
-    def seconds_by_site(self) -> Times:
-        pieces = self.pieces
-        return sums(pieces.site, pieces.end - pieces.start, len(self._model.sites))
 
 
 def _is_library(site: Site) -> bool:

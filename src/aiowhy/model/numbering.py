@@ -87,8 +87,7 @@ class Numbering:
         """Where a record begins inside a flush, a task's row can be kept and all of its steps dropped."""
         first_kept = self.record.column("steps", "start").min(initial=np.inf)
         early = (self.tasks.column("time") < first_kept) & ~self.tasks.from_first_table()
-        serials = as_array(self.tasks.keys)[early]
-        return serials[~np.isin(serials, actors)]
+        return np.setdiff1d(as_array(self.tasks.keys)[early], actors)
 
     def site(self, numbers: NDArray[Any]) -> Indexes:
         return pick(self._sites, positions(self._site_numbers, numbers), 0)
