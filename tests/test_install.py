@@ -33,7 +33,9 @@ def test_installed_copy_runs(project, package):
     project.python("-m", "venv", "--without-pip", "env").check_returncode()
     scripts = project.folder / "env" / ("Scripts" if sys.platform == "win32" else "bin")
     python = shutil.which("python", path=scripts)
-    installed = project.python("-m", "pip", "--python", python, "install", "-q", "--no-compile", requirement)
+    installed = project.python(
+        "-m", "pip", "--python", python, "install", "-q", "--no-compile", requirement, "pytest"
+    )
     assert installed.returncode == 0, installed.stderr
     shutil.rmtree(source / "src")
 
@@ -44,3 +46,8 @@ def test_installed_copy_runs(project, package):
     assert project.call(aiowhy, "check").returncode == 0
     assert project.call(aiowhy, "view", "-o", "page.html").returncode == 0
     assert "tea started" in (project.folder / "page.html").read_text(encoding="utf-8")
+
+    # pytest looks at the files of an installed plugin, which an editable install does not list.
+    project.write("def test_nothing(): import aiowhy", "test_it.py")
+    strict = project.call(aiowhy, "run", "-q", python, "-m", "pytest", "-W", "error", "test_it.py")
+    assert strict.returncode == 0, strict.stdout + strict.stderr

@@ -1,4 +1,7 @@
-"""A scheduling debugger for asyncio: when each task ran, and why."""
+"""A scheduling debugger for asyncio: when each task ran, and why.
+
+A program can import it before pytest, which would warn of that without this word: PYTEST_DONT_REWRITE.
+"""
 
 # pytest imports this package in every run, so each name is loaded at its first use.
 _HOMES = {

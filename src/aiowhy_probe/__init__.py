@@ -1,4 +1,7 @@
-"""The part of aiowhy that runs inside the user's process. It imports only the standard library."""
+"""The part of aiowhy that runs inside the user's process. It imports only the standard library.
+
+It can be there before pytest, which would warn of that without this word: PYTEST_DONT_REWRITE.
+"""
 
 import os
 

@@ -97,6 +97,7 @@ SOCKET = 20
 EXECUTOR = 21
 PROCESS = 22
 FUTURE = 23
+FREE_THREAD = 24  # in anyio's pool, which Starlette and FastAPI use
 
 # `locks.action`. A semaphore's waiter that is handed a permit has no TAKEN row: its wake-up says so.
 LOCK_MADE, LOCK_TAKEN, LOCK_RELEASED = range(3)

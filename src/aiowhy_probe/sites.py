@@ -10,7 +10,7 @@ from itertools import count, pairwise
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
-from aiowhy_probe.waits import wait_in
+from aiowhy_probe.waits import LIBRARY_WAITS, wait_in
 
 LIBRARY, USER, ASYNCIO, PROBE, STEP_BOUNDARY = range(5)
 
@@ -102,7 +102,7 @@ class CodeSites:
         self.known = [0] * (len(code.co_code) + 1)
         # For the user's code, what `hooks.pauses` has learned of each await.
         self.pauses: list[Any] = self.known[:] if self.owner == USER else []
-        self.wait = wait_in(code) if self.owner == ASYNCIO else 0
+        self.wait = wait_in(code) if self.owner == ASYNCIO else LIBRARY_WAITS.get(self.name, 0)
 
     def _at_line(self, line: int) -> int:
         return _site(self.code.co_filename, line, self.name, self.owner, self.code)

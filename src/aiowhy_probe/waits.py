@@ -31,6 +31,8 @@ _WAITS = {
 }
 if sys.version_info < (3, 12):
     _WAITS["tasks.wait_for"] = format.TASK
+# By name. These count only where the wait inside them is for an event.
+LIBRARY_WAITS = {"AsyncIOBackend.run_sync_in_worker_thread": format.FREE_THREAD}
 
 
 def wait_in(code: CodeType) -> int:

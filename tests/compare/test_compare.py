@@ -194,3 +194,17 @@ def test_the_task_that_matters_is_blamed(project, child, parent, later):
 @needs_eager
 def test_the_repr_of_a_finished_task_is_no_difference(project):
     assert project.json("compare", program(project, "await task; print(task)"))["verdict"] == "same"
+
+
+@needs_eager
+def test_long_lines_are_quoted_where_they_differ(project):
+    message = project.json("compare", program(project, "print('x' * 300, done)"))["message"]
+    assert 'x []" where' in message
+    assert 'x [1]".' in message
+
+
+@needs_eager
+def test_work_that_both_kinds_lose_is_mentioned(project):
+    result = project.aiowhy("compare", program(project, "child()"))
+    assert result.returncode == 0
+    assert "both kinds of start have it: never-awaited" in result.stdout

@@ -245,3 +245,50 @@ def test_bad_input(project, words, cause):
     assert (result.returncode, result.stdout) == (2, "")
     assert cause in result.stderr.splitlines()[-1]
     assert program.read_text() == "print(1)"
+
+
+def test_a_deadlock_beside_a_server_is_told_by_its_cause(project):
+    project.write("""
+        import asyncio, time
+        async def bystander():
+            await asyncio.Queue().get()
+        async def fetch(slots):
+            await slots.acquire()
+            await asyncio.wait_for(asyncio.to_thread(time.sleep, 0.001), 0.3)
+            slots.release()
+        async def main():
+            server = await asyncio.start_server(print, "127.0.0.1", 0)
+            idle, slots = asyncio.create_task(bystander()), asyncio.Semaphore()
+            await asyncio.gather(fetch(slots), fetch(slots), return_exceptions=True)
+            idle.cancel()
+            server.close()
+        asyncio.run(main())
+    """)
+    failure = project.json("explore", "app.py")["failure"]
+    assert (failure["kind"], failure["line"]) == ("deadlocked", 5)
+    assert "app.py:5" in project.aiowhy("replay", "-q", failure["token"], "app.py").stderr
+    assert [finding["rule"] for finding in project.json("check")["findings"]] == ["deadlock"]
+
+
+def test_work_that_every_run_loses_is_mentioned(project):
+    project.write(SLOW_JOB.replace("if not job.done()", "if await job is None").format("save()"))
+    report = project.json("explore", "--runs", 5, "app.py")
+    assert report["failure"] is None
+    assert "never-awaited at app.py:7" in report["notes"][0]
+
+
+def test_a_late_thread_is_not_told_as_a_wait_for_the_loop(project):
+    project.write("""
+        import asyncio, threading
+        async def main():
+            loop, done = asyncio.get_running_loop(), asyncio.Event()
+            threading.Thread(target=lambda: loop.call_soon_threadsafe(done.set)).start()
+            timer = loop.call_later(0.2, late.append, True)
+            await done.wait()
+            assert not late
+        late = []
+        asyncio.run(main())
+    """)
+    result = project.aiowhy("explore", "app.py")
+    assert result.returncode == 1
+    assert "for the loop" not in result.stdout

@@ -25,7 +25,7 @@ PROGRAMS = {
             group.create_task(visit(one, two, 0))
             group.create_task(visit(two, one, 0.2))
         """,
-        ["deadlock: `visit` waits at app.py:7", "the thread job at line 6"],
+        ["deadlock at app.py:7: visit #1 and visit #2", "the thread job at line 6"],
     ),
     "a thread that outlives its loop": (
         """

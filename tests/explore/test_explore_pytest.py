@@ -87,7 +87,7 @@ def test_races_fail_and_the_rest_is_as_usual(project, options):
     assert "4 failed, 3 passed, 1 skipped, 1 xfailed" in result.stdout
     assert all("test_race" in name for name in re.findall(r"^FAILED (\S+)", result.stdout, re.MULTILINE))
     assert result.stdout.count("It fails if the thread job at line 20 takes") == 4
-    assert "No failure in 1 test, run 30 times" in result.stdout
+    assert "1 test passed every timing tried, in 30 runs" in result.stdout
     assert (project.folder / "closed").read_text() == "open,once"
 
 

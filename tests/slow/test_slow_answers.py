@@ -345,3 +345,76 @@ def test_a_recording_in_which_nothing_ran(project):
     )
     assert result.stdout == "[]\n", result.stderr
     assert project.aiowhy("slow", "empty.trace").stdout.startswith("No task ran")
+
+
+def test_a_full_thread_pool_leads_to_those_that_fill_it(slow):
+    report = slow("""
+        import anyio.to_thread
+        async def mail():
+            await anyio.to_thread.run_sync(time.sleep, 0.05)
+        async def report():
+            await anyio.to_thread.run_sync(int)
+        async def main():
+            anyio.to_thread.current_default_thread_limiter().total_tokens = 2
+            await asyncio.gather(*(mail() for _ in range(6)), report())
+    """)
+    assert task(report, "report")["waiting_on"]["pool"] > 0.14
+    assert task(report, "mail")["waiting_on"]["thread"] > 0.04
+    (users,) = chain(report, "report")["through"]
+    assert (users["waiting_on"], users["line"]) == ("pool", 5)
+    assert users["who"].endswith("mail tasks")
+
+
+def test_the_chain_goes_to_a_child_that_sets_the_event(slow):
+    report = slow("""
+        async def endpoint(done):
+            await asyncio.sleep(0.05)
+            done.set()
+        async def main():
+            task = asyncio.create_task(endpoint(done := asyncio.Event()))
+            await done.wait()
+    """)
+    (child,) = chain(report, "main")["through"]
+    assert child["who"] == "endpoint"
+    assert seconds(child, "waiting", 2) > 0.04
+
+
+def test_an_idle_consumer_comes_last(slow):
+    report = slow("""
+        async def writer(queue):
+            while True:
+                await queue.get()
+                time.sleep(0.002)
+        async def main():
+            task = asyncio.create_task(writer(queue := asyncio.Queue()))
+            queue.put_nowait(1)
+            await asyncio.sleep(1)
+            task.cancel()
+    """)
+    assert [each["who"] for each in report["chains"]] == ["main", "writer"]
+
+
+def test_a_hang_lasts_until_the_program_is_ended(project):
+    source = """
+        import asyncio, os, signal
+        async def main():
+            signal.setitimer(signal.ITIMER_REAL, 2)
+            await asyncio.sleep(100)
+        asyncio.run(main())
+    """
+    assert project.record(source).returncode < 0
+    assert task(project.json("slow"), "main")["waiting_s"] > 1.9
+
+
+@pytest.mark.parametrize("command", [["slow"], ["top", "--once"]])
+def test_a_narrow_terminal_leaves_columns_out_and_keeps_names_whole(slow, project, command):
+    slow("""
+        async def background():
+            await asyncio.sleep(0.01)
+        async def main():
+            await asyncio.gather(background(), background())
+    """)
+    project.environment["COLUMNS"] = "50"
+    table = project.aiowhy(*command).stdout.partition("coroutine")[2].partition("\n\n")[0]
+    assert re.search(r"^background .*\d ms", table, re.MULTILINE)
+    assert "…" not in table

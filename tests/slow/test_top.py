@@ -191,3 +191,28 @@ def test_the_screen_ends_with_the_program(project, screen):
 @pytest.mark.parametrize("screen", [10], indirect=True)
 def test_a_low_screen_keeps_the_findings(screen):
     screen.read_until(r"blocked-loop app\.py:11")
+
+
+def test_a_failed_task_that_is_still_held_is_shown_and_not_counted(project):
+    source = """
+        import asyncio, os
+        async def writer():
+            raise TypeError("not JSON")
+        async def main():
+            task = asyncio.create_task(writer())
+            while not os.path.exists("stop"):
+                await asyncio.sleep(0.02)
+            task.exception()
+        asyncio.run(main())
+    """
+    with running(project, source):
+        table_with(
+            project, "writer failed with TypeError: not JSON, but nothing has read its exception so far"
+        )
+        checked = project.aiowhy("check", "app.trace")
+        assert checked.returncode == 0
+        assert "may still read" in checked.stdout
+        assert [each["line"] for each in project.json("check", "app.trace")["unread"]] == [5]
+        assert project.json("check", "--ignore", "lost-exception", "app.trace")["unread"] == []
+    checked = project.json("check", "app.trace")
+    assert checked["findings"] == checked["unread"] == []

@@ -137,3 +137,17 @@ def test_a_call_over_several_lines_is_quoted_whole(tell_main):
             )
     """)
     assert ": await asyncio.gather(asyncio.sleep(0), return_exceptions=True)\n" in told.story
+
+
+def test_why_knows_a_line_that_raised_and_an_await_that_paused_further_in(project):
+    project.record("""
+        import asyncio
+        async def convert():
+            await asyncio.sleep(0.01)
+        async def main():
+            await convert()
+            int("many")
+        asyncio.run(main())
+    """)
+    assert "raised ValueError" in project.aiowhy("why", "app.py:6").stdout
+    assert "main paused at app.py:3" in project.aiowhy("why", "app.py:5").stdout

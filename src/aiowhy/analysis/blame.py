@@ -168,8 +168,7 @@ class Blame:
 
 
 def _is_library(site: Site) -> bool:
-    is_probe = site.file.startswith("<aiowhy") or "aiowhy_probe" in site.file
-    return not site.is_asyncio and not is_probe
+    return not site.is_asyncio and not site.is_probe
 
 
 def _close_pieces(step: Indexes, start: Times, site: Indexes, loop: Indexes, step_end: Times) -> Table:

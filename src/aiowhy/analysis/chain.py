@@ -10,7 +10,7 @@ import numpy as np
 
 from aiowhy.analysis.blame import Blame
 from aiowhy.analysis.holders import Holders
-from aiowhy.analysis.spans import distinct, expand, run_starts, sums
+from aiowhy.analysis.spans import distinct, expand, group_time, run_starts, sums
 from aiowhy.analysis.time_split import TimeSplit, Wait
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End, Kind
@@ -20,6 +20,9 @@ from aiowhy_probe import format
 _DEEPEST = 100
 # A poll that follows a step this closely did not sleep.
 _AT_ONCE = 0.001
+
+# For each stretch of a wait: which wait, the task that it depended on, from when to when, and `taken_at`.
+_Others = tuple[Indexes, Indexes, Times, Times, Indexes]
 
 
 class Doing(Kind):
@@ -44,7 +47,7 @@ class Part:
 class Link:
     """Tasks of one function, for as long as the link above waited for them."""
 
-    # TASK or LOCK, the line that waited, and for a lock the line at which these tasks took it.
+    # The kind of wait, the line that waited, and for a lock the line at which these tasks took it.
     wait: Wait = Wait.UNKNOWN
     site: int = 0
     taken_at: int = 0
@@ -147,17 +150,36 @@ class Chains:
     def _others(self, row: Indexes, paused: Times, ready: Times) -> Table:
         """The `task` that each `wait` depended on from `start` to `end`, its `kind`, and `taken_at`."""
         kind = self._split.turns.wait[row]
-        for_task, for_lock = np.flatnonzero(kind == Wait.TASK), np.flatnonzero(kind == Wait.LOCK)
-        task = self._awaited(row[for_task])
-        born = pick(self._model.tasks.time, task, np.inf)
-        columns = [for_task, task, np.maximum(paused[for_task], born), ready[for_task], np.zeros_like(task)]
-        if len(for_lock):
-            wait, *held = self._held(row[for_lock], paused[for_lock], ready[for_lock])
-            columns = [np.append(*both) for both in zip(columns, [for_lock[wait], *held], strict=True)]
+        parts = [list(self._whole_waits(row[:0], paused[:0], ready[:0]))]
+        for waits, follow in (
+            ((Wait.TASK,), self._awaited_until_done),
+            ((Wait.EVENT, Wait.FUTURE), self._signalling_child),
+            ((Wait.LOCK,), self._held),
+            ((Wait.POOL,), self._pooled),
+        ):
+            if len(chosen := np.flatnonzero(one_of(kind, *waits))):
+                wait, *rest = follow(row[chosen], paused[chosen], ready[chosen])
+                parts.append([chosen[wait], *rest])
+        columns = map(np.concatenate, zip(*parts, strict=True))
         others = Table(dict(zip(("wait", "task", "start", "end", "taken_at"), columns, strict=True)))
         others.columns["kind"] = kind[others.wait]
         others.columns["state"] = pick(self._model.steps.state, self._split.turns.after[row[others.wait]], 0)
         return _rows(others, np.flatnonzero((others.task != NONE) & (others.end > others.start)))
+
+    def _awaited_until_done(self, row: Indexes, paused: Times, ready: Times) -> _Others:
+        return self._whole_waits(self._awaited(row), paused, ready)
+
+    def _signalling_child(self, row: Indexes, paused: Times, ready: Times) -> _Others:
+        """A task that hands its work to a child and waits for a sign from it, as middleware does."""
+        model = self._model
+        cause = pick(model.causes.step, np.where(row < len(model.steps), row, NONE))
+        waker = pick(model.steps.task, cause)
+        is_child = pick(model.tasks.parent, waker) == self._split.turns.task[row]
+        return self._whole_waits(np.where(is_child, waker, NONE), paused, ready)
+
+    def _whole_waits(self, task: Indexes, paused: Times, ready: Times) -> _Others:
+        born = pick(self._model.tasks.time, task, np.inf)
+        return np.arange(len(task)), task, np.maximum(paused, born), ready, np.zeros_like(task)
 
     def _awaited(self, row: Indexes) -> Indexes:
         """The task whose end ended each wait. Failing that, the awaited task that lived longest."""
@@ -185,19 +207,24 @@ class Chains:
     def _holders(self) -> Holders:
         return Holders(self._model)
 
-    def _held(
-        self, row: Indexes, paused: Times, ready: Times
-    ) -> tuple[Indexes, Indexes, Times, Times, Indexes]:
-        """Waits for locks, cut at every release. Each cut goes to the holder that was next to release."""
-        holders, holds = self._holders, self._holders.holds
-        lock = pick(holders.awaited, self._split.turns.after[row])
-        beyond = np.minimum(holders.released_after(lock, ready) + 1, len(holds))
-        wait, hold = expand(holders.released_after(lock, paused), beyond)
-        own = holds.lock[hold] == lock[wait]
-        wait, hold = wait[own], hold[own]
-        end = np.minimum(holds.end[hold], ready[wait])
-        start = np.maximum(np.where(run_starts(wait), paused[wait], np.roll(end, 1)), holds.start[hold])
-        return wait, holds.task[hold], start, end, holds.site[hold]
+    def _held(self, row: Indexes, paused: Times, ready: Times) -> _Others:
+        lock = pick(self._holders.awaited, self._split.turns.after[row])
+        return _cut_at_releases(self._holders.holds, self._holders.ends, lock, paused, ready)
+
+    def _pooled(self, row: Indexes, paused: Times, ready: Times) -> _Others:
+        return _cut_at_releases(*self._pool_jobs, self._split.turns.loop[row], paused, ready)
+
+    @cached_property
+    def _pool_jobs(self) -> tuple[Table, np.ndarray]:
+        """Jobs in anyio's pool, as holds on one lock for each loop. asyncio.to_thread() has another pool."""
+        turns, steps = self._split.turns, self._model.steps
+        rows = np.flatnonzero(turns.wait == Wait.THREAD)
+        rows = rows[steps.state[turns.after[rows]] != format.EXECUTOR]
+        rows = rows[np.lexsort((turns.ready[rows], turns.loop[rows]))]
+        columns = {"lock": turns.loop, "task": turns.task, "start": turns.paused, "end": turns.ready}
+        jobs = _rows(Table(columns), rows)
+        jobs.columns["site"] = steps.site[turns.after[rows]]
+        return jobs, group_time(jobs.lock, jobs.end)
 
     def _add_links(self, links: list[Link], others: Table, above: Indexes, site: Indexes) -> Indexes:
         """Hang these tasks under the links that waited for them, and give each one's place in `links`."""
@@ -221,6 +248,17 @@ class Chains:
             places[rows] = len(links)
             links.append(link)
         return places
+
+
+def _cut_at_releases(holds: Table, ends: np.ndarray, lock: Indexes, paused: Times, ready: Times) -> _Others:
+    """Waits for locks, cut at every release. Each cut goes to the holder that was next to release."""
+    first, last = (ends.searchsorted(group_time(lock, time), "right") for time in (paused, ready))
+    wait, hold = expand(first, np.minimum(last + 1, len(holds)))
+    own = holds.lock[hold] == lock[wait]
+    wait, hold = wait[own], hold[own]
+    end = np.minimum(holds.end[hold], ready[wait])
+    start = np.maximum(np.where(run_starts(wait), paused[wait], np.roll(end, 1)), holds.start[hold])
+    return wait, holds.task[hold], start, end, holds.site[hold]
 
 
 def _rows(table: Table, rows: Indexes) -> Table:

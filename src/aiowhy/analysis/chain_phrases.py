@@ -20,6 +20,7 @@ WAITING_FOR = {
     Wait.TASK: "for tasks",
     Wait.SOCKET: "for a socket",
     Wait.THREAD: "for a thread",
+    Wait.POOL: "for a free thread",
     Wait.PROCESS: "for a child process",
     Wait.FUTURE: "for a future",
 }
@@ -42,6 +43,8 @@ def who(model: Model, link: Link) -> str:
 
 def heading(model: Model, link: Link) -> str:
     """Who the link is, to the one above it."""
+    if link.wait == Wait.POOL:
+        return f"{who(model, link)}, using the thread pool"
     if link.wait != Wait.LOCK:
         return who(model, link)
     taken = f" taken{_at(model, link.taken_at)}" if link.taken_at else ""
@@ -67,6 +70,8 @@ def sentence(model: Model, link: Link) -> str:
     rest = link.seconds - sum(seconds for _, seconds, _ in named)
     if named and rest > 2 * _NOTABLE * link.seconds:
         phrases.append(f"{words.duration(rest)} in smaller parts")
+    if not clauses and link.wait == Wait.LOCK:
+        phrases.append("ended without releasing it")
     return ": ".join(filter(None, [words.duration(link.seconds), ", ".join(phrases)]))
 
 
@@ -87,6 +92,8 @@ def _parts(link: Link) -> list[Part]:
 def _waiting_for(model: Model, link: Link) -> str:
     if link.wait == Wait.LOCK:
         return f"for {_lock(link)}{_at(model, link.site)}, held by {who(model, link)}"
+    if link.wait == Wait.POOL:
+        return f"for a free thread{_at(model, link.site)}, behind {who(model, link)}"
     return f"for {who(model, link)}{_at(model, link.site)}"
 
 

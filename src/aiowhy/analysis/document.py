@@ -36,6 +36,7 @@ _WAITS = {
     **dict.fromkeys([format.TASK, format.GATHER, format.WAIT, format.TASK_GROUP], "task"),
     format.SOCKET: "socket",
     format.EXECUTOR: "thread",
+    format.FREE_THREAD: "pool",
     format.PROCESS: "process",
     format.FUTURE: "future",
 }

@@ -61,12 +61,9 @@ class Holders:
         columns = (holds.task, holds.step, holds.site, holds.start, holds.end)
         return [Hold(*row) for row in zip(*(column[rows].tolist() for column in columns), strict=True)]
 
-    def released_after(self, lock: Indexes, time: Times) -> Indexes:
-        """For each lock, the first row of `holds` that ends after each time, or the one beyond its last."""
-        return self._ends.searchsorted(group_time(lock, time), "right")
-
     @cached_property
-    def _ends(self) -> np.ndarray:
+    def ends(self) -> np.ndarray:
+        """Keys by which to search `holds`."""
         return group_time(self.holds.lock, self.holds.end)
 
     @cached_property

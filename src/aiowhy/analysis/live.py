@@ -159,6 +159,7 @@ class _Standing:
         if turns.start[row] > turns.ready[row]:
             what, paused = "its turn", turns.ready[row]
         elif wait == Wait.LOCK:
+            what = "semaphore" if model.steps.state[after] == format.SEMAPHORE else what
             holders = self._held_by(int(self._holders.awaited[after]))
         elif wait == Wait.TASK:
             pending = [each for each in model.awaited_tasks(after) if model.tasks.end[each] == End.PENDING]

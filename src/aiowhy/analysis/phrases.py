@@ -27,6 +27,7 @@ _WAITING_FOR = {
     format.TASK_GROUP: "its task group",
     format.SOCKET: "a socket or pipe",
     format.EXECUTOR: "a thread",
+    format.FREE_THREAD: "a free thread in anyio's pool",
     format.PROCESS: "a child process",
     format.FUTURE: "a future",
 }
@@ -109,6 +110,8 @@ def because(model: Model, step: int) -> str:
             return _task_done(model, step)
         case Cause.FUTURE if is_task and model.causes.step.item(step) == model.steps.previous.item(step):
             return "the call that it awaited finished, in callbacks of its own"
+        case Cause.EVENT if model.steps.waited.item(step) == format.FREE_THREAD:
+            return "a thread of the pool came free"
         case Cause.LOCK | Cause.QUEUE | Cause.EVENT | Cause.FUTURE:
             return f"{_agent(model, step)} {_deed(model, step)}"
         case Cause.THREAD | Cause.SIGNAL:

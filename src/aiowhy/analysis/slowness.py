@@ -13,9 +13,11 @@ from aiowhy.analysis.time_split import TimeSplit, Wait
 from aiowhy.model import Model
 from aiowhy.model.kinds import End
 from aiowhy.model.table import Flags, Groups, Indexes, Times
+from aiowhy_probe import format
 
 MEASURES = ("life", "running", "delayed", "waiting")
 EXPLAINED = 5
+_IDLE_SHARE = 0.95
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Slowness:
     @cached_property
     def _held_up(self) -> Times:
         """The time that the program's own code cost each task, as against timers and the outside world."""
-        held_up: Times = self.split.running + self.split.delayed + self.split.waiting_on[:, Wait.LOCK]
+        queueing = self.split.waiting_on[:, Wait.LOCK] + self.split.waiting_on[:, Wait.POOL]
+        held_up: Times = self.split.running + self.split.delayed + queueing
         return held_up
 
     @cached_property
@@ -99,7 +102,15 @@ class Slowness:
         # A task that took long may have been held up only through the tasks that it awaited.
         longest = [self._far_longer(group, task) for group, task in zip(groups, held_up, strict=True)]
         longest = sorted(filter(self._ended.__getitem__, longest), key=lambda task: -life[task])
-        return [*held_up[: max(most - 1, 1)], *longest, *held_up]
+        return sorted([*held_up[: max(most - 1, 1)], *longest, *held_up], key=self._is_idle)
+
+    def _is_idle(self, task: int) -> bool:
+        """A consumer that has mostly had nothing to do is not slow, however long it lives."""
+        steps = self.model.steps
+        starved = steps.state[self.model.tasks.steps_of(task)] == format.QUEUE_GET
+        return bool(
+            starved.any() and self.split.waiting_on[task, Wait.QUEUE] > _IDLE_SHARE * self.split.life[task]
+        )
 
     def _far_longer(self, group: Group, task: int) -> int:
         """The group's longest task that ended, if that tells another story than `task` does. Else `task`."""

@@ -26,6 +26,7 @@ class Wait(Kind):
     THREAD = 7
     PROCESS = 8
     FUTURE = 9
+    POOL = 10
 
 
 def _lookup(default: Wait, waits: dict[Wait, tuple[int, ...]]) -> Codes:
@@ -45,6 +46,7 @@ _BY_STATE = _lookup(
         Wait.TASK: (format.TASK, format.GATHER, format.WAIT, format.TASK_GROUP),
         Wait.SOCKET: (format.SOCKET,),
         Wait.THREAD: (format.EXECUTOR,),
+        Wait.POOL: (format.FREE_THREAD,),
         Wait.PROCESS: (format.PROCESS,),
         Wait.FUTURE: (format.FUTURE,),
     },
@@ -71,7 +73,7 @@ class TimeSplit:
     def __init__(self, model: Model, since: float = 0.0, until: Sequence[float] = ()) -> None:
         """`until` says for each process how far its record holds, if that is beyond its last entry."""
         self._model, self._since = model, since
-        self._until = until or [process.last_time for process in model.processes]
+        self._until = until or [process.lived_until for process in model.processes]
 
     @cached_property
     def ready(self) -> Times:
@@ -123,6 +125,9 @@ class TimeSplit:
         bare = np.flatnonzero(wait == Wait.FUTURE)
         bare = bare[steps.source[bare] != format.FUTURE_CANCELLED]
         wait[bare] = _BY_SOURCE[steps.source[model.causes.root[bare]]]
+        # asyncio.wait() also takes the futures of thread jobs.
+        listed = np.flatnonzero(steps.waited == format.WAIT)
+        wait[listed[steps.source[model.causes.root[listed]] == format.THREAD]] = Wait.THREAD
         columns = {
             "task": np.where(steps.carried, NONE, steps.task),
             "after": steps.previous,

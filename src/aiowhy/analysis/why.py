@@ -65,7 +65,10 @@ def answer(model: Model, what: str, chosen: int = 1) -> Answer:
             numbers = sorted({*range(1, min(total, MOST_LISTED) + 1), chosen})
             matches = {number: _nth(found, number - 1) for number in numbers}
             return Answer(matches[chosen].explain(), total, matches, chosen)
-    return Answer([finder.nothing(), *finder.unreached()], nearest=finder.nearest())
+    return Answer(
+        [finder.nothing(), *(list(finder.unreached()) or finder.paused_further_in())],
+        nearest=finder.nearest(),
+    )
 
 
 def describe_answer(model: Model, found: Answer) -> dict[str, object]:
@@ -137,6 +140,7 @@ class _Finder:
             _Found(_where(here[model.output.table.site]), self._printed),
             _Found(_where((here[tasks.site] | here[tasks.function]) & ~tasks.internal), self._task),
             _Found(_where(here[model.steps.site]), self._paused),
+            _Found(self._raised_through(here), self._task),
             _Found(_where(here[model.steps.callback]), partial(self._at_step, "ran")),
         ]
         for table, deed in (
@@ -148,6 +152,14 @@ class _Finder:
             steps = unique(rows.step[here[rows.site] & (rows.step != NONE)])
             found.append(_Found(steps.tolist(), partial(self._at_step, deed)))
         return found
+
+    def _raised_through(self, here: np.ndarray) -> list[int]:
+        failures = self.model.table("failures")
+        return [
+            task
+            for task, failure in zip(failures.task.tolist(), failures.values, strict=True)
+            if task != NONE and any(here[site] for site in failure["traceback"])
+        ]
 
     def _printed(self, index: int) -> Match:
         line = self.model.output.line(index)
@@ -172,7 +184,7 @@ class _Finder:
 
     def nothing(self) -> str:
         if self.place:
-            return f"Nothing in this run was printed, created, cancelled or paused at {self.what}."
+            return f"Nothing in this run was printed, created, cancelled, raised or paused at {self.what}."
         if not all(process.keeps_text for process in self.model.processes):
             return f"No task is called “{self.what}”, and printed text was not kept (--no-output)."
         return f"Nothing in this run printed “{self.what}”, and no task has that name."
@@ -194,6 +206,25 @@ class _Finder:
                     f"{phrases.task_names(model, stopped)} stopped short of line {hit[0]}: {hit[1].strip()}\n"
                     f"{tasks.label(stopped[0])}: {self.explainer.ending(stopped[0])}"
                 )
+
+    def paused_further_in(self) -> Iterator[str]:
+        """A pause is recorded at its innermost line only, so an await that calls on has none."""
+        model, tasks, steps = self.model, self.model.tasks, self.model.steps
+        for function in unique(tasks.function).tolist() if self.place else ():
+            site = model.sites[function]
+            body = dict(_rest_of_function(model, function))
+            if any("await " in code and self._is_here(site.file, line) for line, code in body.items()):
+                pauses = steps.site[pick(tasks.function, steps.task, 0) == function]
+                further = [
+                    model.sites.location(pause)
+                    for pause in unique(pauses[pauses != 0]).tolist()
+                    if model.sites[pause].file != site.file or model.sites[pause].line not in body
+                ]
+                if further:
+                    yield (
+                        "A pause is known by the innermost line of your code. "
+                        f"In the functions that it awaited, {site.name} paused at {words.listed(further)}."
+                    )
 
     def _fits(self, file: str, line: int, code: str) -> bool:
         if self.place:

@@ -25,9 +25,13 @@ def command(trace: Path | None, ignore: tuple[str, ...], blocked: float | None, 
     )
     model = open_model(trace)
     findings = rules.find(model, settings)
+    unread = rules.unread_so_far(model, settings)
     if as_json:
-        described = [finding.to_json() for finding in findings]
-        print_json({"findings": described, "complete": model.complete, "missing": model.missing})
+        described = {
+            name: [each.to_json() for each in found]
+            for name, found in (("findings", findings), ("unread", unread))
+        }
+        print_json({**described, "complete": model.complete, "missing": model.missing})
         return int(bool(findings))
 
     from aiowhy.analysis import words
@@ -42,4 +46,8 @@ def command(trace: Path | None, ignore: tuple[str, ...], blocked: float | None, 
     console.print(plain(f"{verdict}.", "bold"))
     print_missing(console, model)
     print_findings(console, model, findings)
+    if unread:
+        console.print()
+        console.print(plain("Not counted, as the program may still read these:", "bold"))
+        print_findings(console, model, unread)
     return int(bool(findings))

@@ -28,4 +28,5 @@ def command(trace: Path | None, window: float, interval: float, once: bool) -> N
     console = make_console()
     with suppress(KeyboardInterrupt):
         is_live = console.is_terminal and not console.is_dumb_terminal and not once
-        console.print(frame(watch(console, follower, interval) if is_live else follower.look()))
+        view = watch(console, follower, interval) if is_live else follower.look()
+        console.print(frame(view, console.width))

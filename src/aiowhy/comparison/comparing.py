@@ -13,7 +13,7 @@ from aiowhy.comparison.verdict import Observation, Verdict, quoted
 from aiowhy.errors import AiowhyError
 from aiowhy.launch.alterations import require_eager_tasks
 from aiowhy.model import NONE, Model
-from aiowhy.search.problems import bad_ending, lost_work
+from aiowhy.search.problems import Problem, explained_ending, lost_work
 from aiowhy.search.processes import Desk
 from aiowhy_probe.task_start import EAGER, LAZY
 from aiowhy_probe.timing.plan import ENDLESS, Plan
@@ -29,6 +29,7 @@ class Comparison:
     eager: Model
     runs: int
     reason: Reason | None
+    lost_either_way: list[Problem]
 
     @property
     def headline(self) -> str:
@@ -46,12 +47,15 @@ class Comparison:
             case verdicts.FAILS_BOTH:
                 return f"Fails both ways: {lazy}" + ("" if lazy == eager else f"; under eager start, {eager}")
         assert verdict.difference is not None
-        one, other = map(quoted, verdict.difference)
+        one, other = quoted(verdict.difference)
         return f"The output differs: lazy start prints {one} where eager start prints {other}."
 
     def details(self) -> list[str]:
         reason = str(self.reason or "")
         lines = [f"{reason[0].upper()}{reason[1:]}."] if reason else []
+        lines += [
+            f"Not counted, as both kinds of start have it: {each.text}." for each in self.lost_either_way
+        ]
         if not eager_tasks(self.eager):
             lines.append(
                 "No task started eagerly: the program creates none, or asks for lazy start, as anyio does."
@@ -108,7 +112,8 @@ def compare(desk: Desk, folder: Path, clock: str, timeout: float) -> Comparison:
     reason = Reason(lazy[0].model, eager[0].model, verdict) if verdict.differs else None
     if reason and len(suspects := reason.coroutines()) > 1:
         reason.settle_on(_culprit(suspects, is_enough))
-    return Comparison(verdict, lazy[0].model, eager[0].model, runs, reason)
+    shared = [finding for finding in lazy[0].findings if finding in eager[0].findings]
+    return Comparison(verdict, lazy[0].model, eager[0].model, runs, reason, [] if lazy[0].ending else shared)
 
 
 def _culprit(suspects: list[str], is_enough: Callable[[list[str]], bool]) -> str:
@@ -121,7 +126,7 @@ def _culprit(suspects: list[str], is_enough: Callable[[list[str]], bool]) -> str
 
 def _observe(desk: Desk, plan: Plan, trace: Path, mode: str) -> Observation:
     outcome, model = desk.record(plan, trace, {aiowhy_probe.TASKS: mode}, hash_seed=plan.set_order or 0)
-    ending = bad_ending(outcome)
+    ending = explained_ending(outcome, model)
     for process in model.processes:
         require_eager_tasks(process.python)
     if not len(model.steps) and not ending:

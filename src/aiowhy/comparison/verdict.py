@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import takewhile, zip_longest
+from operator import eq
 from typing import TYPE_CHECKING, NamedTuple
 
+from aiowhy.analysis import words
 from aiowhy.search.problems import Problem
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 SAME, OUTPUT_DIFFERS, UNSTABLE = "same", "output-differs", "unstable"
 FAILS_EAGER, FAILS_LAZY, FAILS_BOTH = "fails-eager", "fails-lazy", "fails-both"
 
+_LONGEST_QUOTE = 120
 # An eager step runs on its creator's stack, so the frames of one and the same exception differ.
 _FRAMES = re.compile(r'^([ |+]*)  File ".*", line \d+.*\n(?:\1    .*\n)*', re.MULTILINE)
 # A task that ends in its eager step lets go of its coroutine, which the repr of any other task shows.
@@ -84,16 +87,23 @@ def judge(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Verdict:
     for name, runs in (("lazy", lazy), ("eager", eager)):
         for run in runs[1:]:
             if varied := _first_difference(runs[0].lines, run.lines):
-                one, other = map(quoted, varied)
+                one, other = quoted(varied)
                 return Verdict(
                     UNSTABLE, varying=f"one run with {name} start printed {one}, and another {other}"
                 )
     return Verdict(SAME)
 
 
-def quoted(line: str | None) -> str:
-    text = (line or "").rstrip("\n")
-    return "nothing more" if line is None else f'"{text if len(text) <= 120 else text[:119] + "…"}"'
+def quoted(difference: Difference) -> list[str]:
+    """Both lines. Of long ones, the part where they begin to differ."""
+    texts = [(line or "").rstrip("\n") for line in difference]
+    agreed = len(list(takewhile(bool, map(eq, *texts))))
+    if max(map(len, texts)) > _LONGEST_QUOTE and agreed > _LONGEST_QUOTE // 2:
+        texts = ["…" + text[agreed - _LONGEST_QUOTE // 2 :] for text in texts]
+    return [
+        "nothing more" if line is None else f'"{words.clipped(text, _LONGEST_QUOTE)}"'
+        for line, text in zip(difference, texts, strict=True)
+    ]
 
 
 def _problems(runs: Sequence[Observation], others: Sequence[Observation]) -> list[Problem | None]:

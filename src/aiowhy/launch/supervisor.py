@@ -57,7 +57,7 @@ def record_program(
         if timed_out:
             _end(child)
         outcome = Outcome(child.wait(), timed_out, relay.received)
-        notes = [{"kind": "exit", **vars(outcome)}]
+        notes = [{"kind": "exit", "pid": child.pid, "time": time.time(), **vars(outcome)}]
         # A full disk has stopped the probe already, and the reader says so.
         with suppress(OSError):
             file.append([pack_segment(framing.SUPERVISOR, 0, time.perf_counter(), 0, notes, {})])

@@ -45,7 +45,7 @@ _BY_WAIT = _lookup(
         Cause.TIMER: (format.SLEEP,),
         Cause.LOCK: (format.LOCK, format.SEMAPHORE),
         Cause.QUEUE: (format.QUEUE_GET, format.QUEUE_PUT, format.QUEUE_JOIN),
-        Cause.EVENT: (format.EVENT, format.CONDITION, format.BARRIER),
+        Cause.EVENT: (format.EVENT, format.CONDITION, format.BARRIER, format.FREE_THREAD),
         Cause.TASK_DONE: (format.TASK_GROUP,),
         Cause.THREAD: (format.EXECUTOR,),
         Cause.IO: (format.PROCESS, format.SOCKET),

@@ -26,7 +26,7 @@ class Model:
         self.sites = assembly.sites
         self.steps = Steps(assembly.steps(), self.table("timers"), self.table("calls"))
         self.tasks = Tasks(assembly.tasks, self.steps, self.sites, self.table)
-        self.processes = [describe_process(each, assembly.origin) for each in assembly.numberings]
+        self.processes = [describe_process(each, assembly.origin, trace) for each in assembly.numberings]
         self.loops = [
             loop for index, each in enumerate(assembly.numberings) for loop in describe_loops(each, index)
         ]

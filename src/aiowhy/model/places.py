@@ -29,6 +29,10 @@ class Site:
         return self.function.rpartition("<locals>.")[2]
 
     @property
+    def is_probe(self) -> bool:
+        return self.file.startswith("<aiowhy") or "aiowhy_probe" in self.file
+
+    @property
     def package(self) -> str:
         """The installed package that it lies in, if any."""
         found = _INSTALLED.search(self.file)

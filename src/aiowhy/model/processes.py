@@ -1,5 +1,6 @@
 """The processes and loops of a run, and what is missing from its record."""
 
+import math
 import os
 import signal
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ class Process:
     # Whether nothing at all is missing from its record.
     whole: bool
     last_time: float
+    # Later than that if it was killed while idle, when it had nothing to write.
+    lived_until: float
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,14 @@ class Loop:
     thread: str
 
 
-def describe_process(numbering: Numbering, origin: float) -> Process:
+def describe_process(numbering: Numbering, origin: float, trace: Trace) -> Process:
     record = numbering.record
     note = next(iter(record.notes["process"]), {})
+    is_to_the_end = not (
+        trace.cut_bytes or trace.damaged_bytes or trace.header.failure or record.notes["fault"]
+    )
+    was_killed = note and not record.ended and is_to_the_end and trace.exit.get("pid") == note["pid"]
+    killed_at = trace.exit["time"] - record.notes["process"][-1]["epoch"] if was_killed else -math.inf
     return Process(
         pid=note.get("pid", 0),
         parent_pid=note.get("parent_pid", 0),
@@ -40,6 +48,7 @@ def describe_process(numbering: Numbering, origin: float) -> Process:
         ended=record.ended,
         whole=record.ended and not record.lost_before and not record.lost_between,
         last_time=record.last_time - origin,
+        lived_until=max(record.last_time, killed_at) - origin,
     )
 
 
@@ -89,6 +98,8 @@ def _why_unended(trace: Trace) -> str:
         return "that part could not be written"
     if trace.cut_bytes or trace.damaged_bytes or not trace.header.intact:
         return "that part of the file may be lost"
+    if trace.exit.get("timed_out"):
+        return "--timeout ended it"
     if trace.exit and len(trace.records) == 1 and (status := trace.exit["status"]) < 0:
         return f"it was ended by {_signal_name(-status)}"
     return "it was killed, it exited abruptly, or it is still running"

@@ -21,6 +21,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Run each async test under N other real timings.",
     )
     group.addoption("--aiowhy-seed", type=int, default=0, metavar="N", help="Which timings to explore.")
+    group.addoption(
+        "--aiowhy-max-delay", type=float, metavar="SECONDS", help="The most that one run is delayed."
+    )
     group.addoption("--aiowhy-sleep-as-io", action="store_true", help="Let single sleeps run long, too.")
     group.addoption(
         "--aiowhy-allow-network", action="store_true", help="Let explored tests reach other hosts."

@@ -104,6 +104,8 @@ class Exploring:
         usual = Settings(
             option.aiowhy_explore or DEFAULT_RUNS, option.aiowhy_seed, sleep_as_io=option.aiowhy_sleep_as_io
         )
+        if option.aiowhy_max_delay is not None:
+            usual = replace(usual, max_delay=option.aiowhy_max_delay)
         if marker is None:
             return usual
         try:
@@ -123,8 +125,8 @@ class Exploring:
         terminalreporter.section("aiowhy explore")
         runs = [summary["runs"] for _, summary in told if summary["runs"]]
         terminalreporter.line(
-            f"No failure in {words.count(len(runs), 'test')}, run {words.count(sum(runs), 'time')} in all. "
-            "That is no proof: other timings exist."
+            f"{words.count(len(runs), 'test')} passed every timing tried, "
+            f"in {words.count(sum(runs), 'run')}. That is no proof: other timings exist."
         )
         for name, summary in told:
             for remark in summary["remarks"]:
@@ -185,7 +187,9 @@ def _told(item: pytest.Item, found: Report) -> str:
         [os.path.relpath(item.path, item.config.invocation_params.dir), item.nodeid.partition("::")[2]]
     )
     command = ["pytest", f"--aiowhy-replay={found.failure.token}", name]
-    print_verdict(console, found.headline, [*found.details(), f"Replay it: {shlex.join(command)}"], True)
+    recording = ["aiowhy", "replay", found.failure.token, "pytest", name]
+    ways = [f"Replay it: {shlex.join(command)}", f"To keep a trace for why and view: {shlex.join(recording)}"]
+    print_verdict(console, found.headline, [*found.details(), *ways], True)
     if columns := columns_of(found.failure):
         print_pair(console, *columns)
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())

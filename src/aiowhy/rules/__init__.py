@@ -9,7 +9,16 @@ if TYPE_CHECKING:
     from aiowhy.model import Model
     from aiowhy.model.table import Flags
 
-__all__ = ["RULES", "Evidence", "Finding", "Settings", "find", "known_rules", "load_settings"]
+__all__ = [
+    "RULES",
+    "Evidence",
+    "Finding",
+    "Settings",
+    "find",
+    "known_rules",
+    "load_settings",
+    "unread_so_far",
+]
 
 
 def find(model: "Model", settings: Settings | None = None, tasks: "Flags | None" = None) -> list[Finding]:
@@ -20,3 +29,10 @@ def find(model: "Model", settings: Settings | None = None, tasks: "Flags | None"
     from aiowhy.rules.judging import judge
 
     return judge(model, settings or Settings(), tasks)
+
+
+def unread_so_far(model: "Model", settings: Settings) -> list[Finding]:
+    """Exceptions that would be lost if the program ended now. It may yet read them."""
+    from aiowhy.rules import judging, lost_exception, run
+
+    return judging.findings_of(run.Run(model, settings, None), {"lost-exception": lost_exception.suspicions})

@@ -58,7 +58,8 @@ def _left_pending(run: Run) -> Flags:
         return unfinished
     closed = np.isfinite(run.loop_times(format.LOOP_CLOSED))
     whole = np.array([not record.lost_between for record in run.model.trace.records], np.bool_)
-    exited = run.is_over & run.has_end & (not run.model.trace.exit.get("timed_out"))
+    hung = np.array([bool(record.notes["hung"]) for record in run.model.trace.records], np.bool_)
+    exited = run.is_over & run.has_end & ~hung & (not run.model.trace.exit.get("timed_out"))
     finished_loop = (closed & whole[run.loop_process]) | exited[run.loop_process]
     # The task that ends the process is not left behind by it.
     running = pick(run.model.steps.state, tasks.last_step, 0) == format.RUNNING

@@ -67,9 +67,11 @@ def _describe(run: Run, block: Block, delayed: list[Delayed], total: int, unende
 
 def _inside(model: Model, block: Block) -> str:
     inside = model.sites[block.innermost]
+    if block.unseen:
+        return " or further on: the step resumed there, and kept the GIL to its end"
     if inside.is_user and block.kept_the_gil:
         return ", or in an operator that ran just before it"
-    if inside.is_user or inside.file[:1] in "<" or "aiowhy_probe" in inside.file:
+    if inside.is_user or inside.file[:1] in "<" or inside.is_probe:
         return ""
     return f", in {inside.name} ({model.sites.location(block.innermost)})"
 

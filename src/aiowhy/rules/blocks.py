@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aiowhy.model import NONE, Model
-from aiowhy.model.table import Flags, Indexes, Table, Times, unique
+from aiowhy.model.table import Indexes, Table, Times, unique
 from aiowhy_probe import format
 
 # A look that came this late, with the thread hardly running meanwhile, may only show a paused machine.
@@ -29,6 +29,8 @@ class Block:
     on_cpu: bool
     # Python gives up the GIL only at a call or a loop's end, so the time may lie just before `site`.
     kept_the_gil: bool
+    # Whether no look fell in the step, so that `site` is only where it resumed.
+    unseen: bool
     # Since when a socket was ready, or infinite.
     input_since: float
 
@@ -75,9 +77,11 @@ def _measure(
     loop, step, start, end = span
     seconds = np.minimum(looks.time[rows], end) - np.maximum(looks.previous[rows], start)
     site = np.where(looks.time[rows] <= end, looks.site[rows], 0)
-    # Code that holds the GIL can keep the look out until its step is over.
-    missed = (site == 0) & (looks.step[rows] != step) | (site == 0) & _in_probe(model)[looks.innermost[rows]]
-    site[missed] = site[site != 0][-1] if site.any() else _resumed_at(model, step)
+    # Code that holds the GIL can keep the look out until it has left the user's function, or its step.
+    in_plumbing = model.sites.flags(lambda site: site.is_probe or site.is_asyncio)[looks.innermost[rows]]
+    missed = (site == 0) & ((looks.step[rows] != step) | (in_plumbing & (seconds > _LATE_SECONDS)))
+    unseen = not site.any()
+    site[missed] = _resumed_at(model, step) if unseen else site[site != 0][-1]
     own = _own_seconds(looks, rows, seconds, site)
     if not own.any() or (end - start) - (seconds.sum() - own.sum()) < limit or own.sum() < (end - start) / 4:
         return None
@@ -96,12 +100,9 @@ def _measure(
         seconds=float(by_site[worst] / seconds.sum() * (end - start)),
         on_cpu=bool(looks.ran[rows[there]].sum() / 1e6 > _HARDLY_RUNNING * seconds[there].sum()),
         kept_the_gil=bool(own[kept_out].sum() > by_site[worst] / 2),
+        unseen=unseen,
         input_since=float(looks.time[ready].min(initial=np.inf)),
     )
-
-
-def _in_probe(model: Model) -> Flags:
-    return model.sites.flags(lambda site: site.file.startswith("<aiowhy step"))
 
 
 def _own_seconds(looks: Table, rows: Indexes, seconds: Times, site: Indexes) -> Times:

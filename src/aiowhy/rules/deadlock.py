@@ -9,7 +9,7 @@ from aiowhy.analysis.holders import Hold, Holders
 from aiowhy.analysis.phrases import at, raised, waiting_for
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End
-from aiowhy.model.table import Indexes, one_of, pick
+from aiowhy.model.table import Indexes, one_of, pick, unique
 from aiowhy.rules.run import Fact, Fault, Run, repeats
 from aiowhy.rules.waits import FOR_LOCK, FOR_TASKS, Node, Waits
 from aiowhy_probe import format
@@ -43,7 +43,7 @@ def faults(run: Run) -> Iterator[Fault]:
         return
     holders = Holders(model)
     seen: set[frozenset[int]] = set()
-    in_cycles = np.zeros(0, np.int32)
+    explained = np.zeros(0, np.int32)
     searches = [(time, [Node(int(model.steps.task[step]))]) for time, step in moments]
     for time, starts in [(np.inf, _starts(model, holders, paused)), *searches]:
         waits = Waits(run, holders, time)
@@ -51,11 +51,18 @@ def faults(run: Run) -> Iterator[Fault]:
             steps = [waits.pause(node.number) for node in cycle if not node.is_lock]
             if frozenset(steps) not in seen and _holds_up(run, holders, cycle, steps, time):
                 seen.add(frozenset(steps))
-                in_cycles = np.append(in_cycles, steps)
+                explained = np.append(explained, steps)
                 yield _describe_cycle(run, holders, waits, steps, time)
+    at_the_end = Waits(run, holders, np.inf)
+    for lock in unique(holders.awaited[paused]).tolist():
+        if lock != NONE and at_the_end.is_leaked(lock):
+            behind = paused[holders.awaited[paused] == lock]
+            if _holds_up(run, holders, [Node(lock, is_lock=True)], behind.tolist(), np.inf):
+                explained = np.append(explained, behind)
+                yield _describe_leak(run, holders, behind)
     for loop, time in run.stranded.items():
         waiting = _waiting_at(model, loop, time)
-        if not np.isin(waiting, in_cycles).any():
+        if not np.isin(waiting, explained).any():
             yield from _describe_stranded(run, holders, waiting, time)
 
 
@@ -75,10 +82,10 @@ def _cancelled_lock_waits(model: Model) -> list[tuple[float, int]]:
 
 def _starts(model: Model, holders: Holders, paused: Indexes) -> list[Node]:
     """Each cycle has a lock in it, or else a task that waits for an older one."""
-    locks = np.unique(holders.awaited[paused])
+    locks = unique(holders.awaited[paused])
     awaited = model.table("awaited_tasks")
     waiter = pick(model.steps.task, awaited.step)
-    looks_back = np.unique(waiter[np.isin(awaited.step, paused) & (awaited.task <= waiter)])
+    looks_back = unique(waiter[np.isin(awaited.step, paused) & (awaited.task <= waiter)])
     return [Node(lock, True) for lock in locks.tolist() if lock != NONE] + list(
         map(Node, looks_back.tolist())
     )
@@ -136,7 +143,7 @@ def _describe_cycle(run: Run, holders: Holders, waits: Waits, steps: list[int], 
     locks = np.count_nonzero(one_of(model.steps.state[steps], *FOR_LOCK))
     if len(steps) == 1:
         message = f"{names[0]} waits for {waiting_for(model, steps[0])} that it holds itself."
-        fix = "Release it before taking it again, on every path. asyncio's locks are not reentrant."
+        fix = "Release it before taking it again, also after an error or a timeout: `async with` does."
     else:
         message = f"{words.listed(names, most=4)} wait for each other in a cycle."
         fix = (
@@ -150,6 +157,17 @@ def _describe_cycle(run: Run, holders: Holders, waits: Waits, steps: list[int], 
     evidence = [fact for step in steps[:_MOST_LISTED] for fact in _wait_facts(run, holders, step, time)]
     place = next((site for step in steps if (site := _site(run, step))), 0)
     return Fault(model.sites[place], message, fix if locks else "Remove one of these awaits.", evidence)
+
+
+def _describe_leak(run: Run, holders: Holders, waiting: Indexes) -> Fault:
+    model, step = run.model, int(waiting.min())
+    return Fault(
+        model.sites[_site(run, step)],
+        f"{model.actor(step)} waits for {waiting_for(model, step)} for ever: "
+        "whoever took it has ended without releasing it.",
+        _FIX_RELEASE,
+        _wait_facts(run, holders, step, np.inf, others=len(waiting) - 1),
+    )
 
 
 def _describe_stranded(run: Run, holders: Holders, waiting: Indexes, time: float) -> Iterator[Fault]:
@@ -192,7 +210,8 @@ def _hold_fact(model: Model, hold: Hold, time: float) -> Fact:
     who = model.tasks.label(hold.task) if hold.task != NONE else "a callback"
     last = model.tasks.last_step[hold.task] if hold.task != NONE else NONE
     gone = last != NONE and model.steps.state[last] < format.RUNNING and model.steps.end[last] <= time
-    ending = "ended without releasing it" if gone else "still holds it"
+    how = raised(model, hold.task) if gone and model.steps.state[last] == format.RAISED else "ended"
+    ending = f"{how} without releasing it" if gone else "still holds it"
     return Fact(f"{who} took that one{at(model, hold.site)}, and {ending}", hold.site, hold.step)
 
 
@@ -201,6 +220,6 @@ def _last_failure(run: Run, loop: int, time: float) -> list[Fact]:
     model, tasks = run.model, run.model.tasks
     last = tasks.last_step[(tasks.end == End.RAISED) & (tasks.loop == loop) & run.users_task]
     return [
-        Fact(f"earlier, {model.actor(step)} raised {raised(model, model.steps.task[step])}", step=step)
+        Fact(f"earlier, {model.actor(step)} {raised(model, model.steps.task[step])}", step=step)
         for step in np.sort(last[model.steps.end[last] <= time])[-1:].tolist()
     ]

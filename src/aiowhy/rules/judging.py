@@ -15,19 +15,19 @@ from aiowhy.rules.settings import Settings
 
 def judge(model: Model, settings: Settings, tasks: Flags | None) -> list[Finding]:
     run = Run(model, settings, tasks)
-    comments = Comments(model.sites, run.syntax)
-    findings = []
-    for rule in RULES:
-        if rule in settings.ignore:
-            continue
-        faults: Callable[[Run], Iterable[Fault]]
-        faults = import_module(f"aiowhy.rules.{rule.replace('-', '_')}").faults
-        findings += [
-            _finding(model, rule, fault)
-            for fault in _one_per_line(faults(run))
-            if not settings.ignores(rule, fault.at.file) and not comments.ignore(rule, fault.at)
-        ]
-    return findings
+    modules = {rule: import_module(f"aiowhy.rules.{rule.replace('-', '_')}") for rule in RULES}
+    return findings_of(run, {rule: module.faults for rule, module in modules.items()})
+
+
+def findings_of(run: Run, rules: dict[str, Callable[[Run], Iterable[Fault]]]) -> list[Finding]:
+    comments = Comments(run.model.sites, run.syntax)
+    return [
+        _finding(run.model, rule, fault)
+        for rule, faults in rules.items()
+        if rule not in run.settings.ignore
+        for fault in _one_per_line(faults(run))
+        if not run.settings.ignores(rule, fault.at.file) and not comments.ignore(rule, fault.at)
+    ]
 
 
 def _one_per_line(faults: Iterable[Fault]) -> list[Fault]:

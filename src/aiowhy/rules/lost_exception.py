@@ -51,14 +51,25 @@ _ENDINGS = {
         "Handle the error in the callback, or do the work in a task that is awaited.",
     ),
 }
+_SO_FAR = "nothing has read its exception so far"
 
 
 def faults(run: Run) -> Iterator[Fault]:
+    return _unread(run, for_good=True)
+
+
+def suspicions(run: Run) -> Iterator[Fault]:
+    """In a program that still runs, a task that has failed is worth knowing of before that is certain."""
+    return _unread(run, for_good=False)
+
+
+def _unread(run: Run, for_good: bool) -> Iterator[Fault]:
     errors = run.model.table("errors")
     if not len(errors):
         return
     rows = _last_rows(run)
-    rows = rows[_is_final(run, rows) & ~_has_waiter(run, rows) & pick(run.judged, errors.task[rows], True)]
+    chosen = _is_final(run, rows) if for_good else _had_time(run, rows) & ~_is_final(run, rows)
+    rows = rows[chosen & ~_has_waiter(run, rows) & pick(run.judged, errors.task[rows], True)]
     # An exception from before the recording began belongs to an earlier one.
     rows = rows[(errors.time[rows] >= 0) | run.model.trace.wrapped | run.model.trace.skipped]
     tracebacks: dict[tuple[int, ...], int] = {}
@@ -66,7 +77,7 @@ def faults(run: Run) -> Iterator[Fault]:
     made = pick(run.task_site, errors.task[rows], 0)
     callback = pick(run.model.steps.callback, errors.step[rows], 0)
     for row, count in repeats(rows, np.array(kinds, np.int32), made, errors.site[rows], callback):
-        yield _describe(run, row, count)
+        yield _describe(run, row, count, for_good)
 
 
 def _last_rows(run: Run) -> Indexes:
@@ -86,12 +97,19 @@ def _is_final(run: Run, rows: Indexes) -> Flags:
     )
     closed = pick(np.isfinite(run.loop_times(format.LOOP_CLOSED)), loop, False) & run.has_end[process]
     stranded = np.isin(loop, list(run.stranded))
-    last_time = np.array([each.last_time for each in run.model.processes])[process]
-    had_time = run.has_end[process] | (last_time - errors.time[rows] >= format.UNREAD_SECONDS)
+    had_time = _had_time(run, rows)
     final: Flags = (
         (errors.fate[rows] != format.UNREAD) | closed | stranded | (run.is_over[process] & had_time)
     )
     return final
+
+
+def _had_time(run: Run, rows: Indexes) -> Flags:
+    errors = run.model.table("errors")
+    process = errors.process[rows]
+    last_time = np.array([each.last_time for each in run.model.processes])[process]
+    had_time: Flags = run.has_end[process] | (last_time - errors.time[rows] >= format.UNREAD_SECONDS)
+    return had_time
 
 
 def _has_waiter(run: Run, rows: Indexes) -> Flags:
@@ -112,7 +130,7 @@ def _has_waiter(run: Run, rows: Indexes) -> Flags:
     return has_waiter
 
 
-def _describe(run: Run, row: int, count: int) -> Fault:
+def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
     model, errors = run.model, run.model.table("errors")
     sites, error = model.sites, errors.values[row]
     task, step, hidden = errors.task[row], errors.step[row], int(errors.hidden[row])
@@ -142,6 +160,7 @@ def _describe(run: Run, row: int, count: int) -> Fault:
     elif step != NONE:
         evidence.append(Fact("asyncio received the exception", step=step))
     ending, fix = _ENDINGS.get(hidden, _ENDINGS[format.NOT_HIDDEN])
+    ending = ending if for_good else _SO_FAR
     if errors.via[row]:
         evidence.append(Fact(f"it was cancelled{at(model, errors.via[row])}", errors.via[row]))
     message = f"{who} failed with {raised}, but {ending.format(at=at(model, errors.via[row]))}."

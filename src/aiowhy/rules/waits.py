@@ -46,6 +46,16 @@ class Waits:
     def holds(self, lock: int) -> list[Hold]:
         return self._holders.at(lock, self._time)
 
+    def is_leaked(self, lock: int) -> bool:
+        """Whether each holder was going to release it, and an exception or a cancellation came first."""
+        holds, ends = self.holds(lock), self._model.tasks.end
+        return bool(holds) and all(
+            hold.task != NONE
+            and ends[hold.task] in (End.RAISED, End.CANCELLED)
+            and self._releases_it_itself(hold)
+            for hold in holds
+        )
+
     def _needs(self, node: Node) -> list[Node]:
         if node.is_lock:
             holders = {hold.task for hold in self.holds(node.number)}

@@ -1,6 +1,6 @@
 """What a search says beside its verdict."""
 
-from aiowhy.search.problems import place_of
+from aiowhy.search.problems import Problem, place_of
 from aiowhy.search.report import Report
 from aiowhy_probe.timing.plan import SLEEP, Outcome
 
@@ -12,6 +12,10 @@ SHARED = (
     "A run failed beside others and passed alone, so runs may share a port or a file. "
     "The rest ran one at a time."
 )
+
+
+def lost_anyway(problem: Problem) -> str:
+    return f"Not counted, as the undisturbed run has it too: {problem.text}."
 
 
 def add_to(report: Report, first: Outcome) -> None:

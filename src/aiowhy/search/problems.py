@@ -3,7 +3,8 @@
 import os
 import signal
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aiowhy.search import tokens
@@ -77,6 +78,16 @@ def bad_ending(outcome: Outcome) -> Problem | None:
     return Problem(outcome.ending, outcome.error, outcome.site, text)
 
 
+def explained_ending(outcome: Outcome, model: "Model") -> Problem | None:
+    """The same. Of a deadlock, a recording knows which wait is the cause, and which only follow from it."""
+    problem = bad_ending(outcome)
+    if problem and problem.kind == endings.DEADLOCKED:
+        for found in lost_work(outcome, model):
+            if found.kind == "deadlock":
+                return replace(problem, site=found.site, text=found.text)
+    return problem
+
+
 def _error_text(error: str, message: str, site: Site | None) -> str:
     place = place_of(site)
     return ": ".join(filter(None, [error, message])) + (place and f" ({place})")
@@ -113,7 +124,6 @@ class Judge:
         self._usual = usual
         self._usual_signals = usual_outcome.signals
         self._record = record
-        self._usual_findings: list[Problem] | None = None
         self._by_signals: dict[frozenset[str], Problem | None] = {frozenset(): None}
 
     def is_suspect(self, outcome: Outcome) -> bool:
@@ -130,7 +140,11 @@ class Judge:
         return self._by_signals[news]
 
     def gained_finding(self, outcome: Outcome, model: "Model") -> Problem | None:
-        found = lost_work(outcome, model)
-        if found and self._usual_findings is None:
-            self._usual_findings = lost_work(*self._record(self._usual))
-        return next((problem for problem in found if problem not in (self._usual_findings or ())), None)
+        return next((each for each in lost_work(outcome, model) if each not in self._usual_findings), None)
+
+    def lost_undisturbed(self) -> list[Problem]:
+        return self._usual_findings if self._usual_signals else []
+
+    @cached_property
+    def _usual_findings(self) -> list[Problem]:
+        return lost_work(*self._record(self._usual))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from aiowhy.analysis import words
 from aiowhy.search import explaining, tokens
-from aiowhy.search.problems import Problem, bad_ending, lost_work
+from aiowhy.search.problems import Problem, explained_ending, lost_work
 from aiowhy.search.report import Failure, Report, Settings
 from aiowhy.search.runner import Runner
 from aiowhy.search.tokens import Token
@@ -24,7 +24,7 @@ def plan_of(token: Token) -> Plan:
 
 def problem_of(token: Token, outcome: Outcome, model: "Model") -> Problem | None:
     """A bad ending of any kind, or else the finding that the token is about."""
-    return bad_ending(outcome) or next(
+    return explained_ending(outcome, model) or next(
         (p for p in lost_work(outcome, model) if p.digest == token.failure), None
     )
 

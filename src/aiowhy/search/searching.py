@@ -57,6 +57,8 @@ class _Search:
             plans = [strategy.next_plan() for _ in range(min(size, self._settings.runs - report.runs))]
             self._run_batch(plans, strategy)
         notes.add_to(report, first)
+        if not report.failure:
+            report.notes += map(notes.lost_anyway, self._judge.lost_undisturbed())
 
     def _run_undisturbed(self, plan: Plan) -> Outcome:
         """Settle the plan that all others vary: on the real clock, if virtual time breaks the program."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from aiowhy.errors import AiowhyError
 from aiowhy.search import explaining, tokens
-from aiowhy.search.problems import Judge, Problem, bad_ending
+from aiowhy.search.problems import Judge, Problem, bad_ending, explained_ending
 from aiowhy.search.report import Failure, Settings
 from aiowhy.search.runner import Runner
 from aiowhy.search.shrinking import Shrinker
@@ -49,7 +49,7 @@ class Trial:
         failing = None if problem.kind == ENDLESS else self._runner.record(plan)[1]
         return Failure(
             token=tokens.encode(plan, problem.digest, problem.kind == ENDLESS),
-            problem=problem,
+            problem=(failing and explained_ending(first, failing)) or problem,
             explanation=explaining.UNDISTURBED,
             confirmed=real.clock == REAL,
             failing=failing,
@@ -120,7 +120,7 @@ class Trial:
 
     def _recorded(self, plan: Plan, like: Problem) -> "tuple[Problem | None, Outcome, Model]":
         outcome, model = self._runner.record(plan)
-        found = bad_ending(outcome) or (
+        found = explained_ending(outcome, model) or (
             self._judge.gained_finding(outcome, model) if like.is_finding else None
         )
         return found, outcome, model

@@ -53,7 +53,7 @@ class Follower:
         return View(model, moment, findings, bool(model.trace.exit) or was_killed)
 
     def _note_findings(self, model: Model) -> None:
-        for finding in rules.find(model, self._settings):
+        for finding in [*rules.unread_so_far(model, self._settings), *rules.find(model, self._settings)]:
             self._findings[finding.rule, finding.file, finding.line] = finding
 
     def _read_whole(self) -> None:
@@ -89,5 +89,5 @@ def _horizons(model: Model, living: list[bool]) -> list[float]:
     for process, record, is_alive in zip(model.processes, model.trace.records, living, strict=True):
         notes = record.notes["process"]
         silence = time.time() - notes[-1]["epoch"] - record.last_time if is_alive and notes else 0
-        horizons.append(process.last_time + max(silence - _WRITING_SECONDS, 0))
+        horizons.append(process.lived_until + max(silence - _WRITING_SECONDS, 0))
     return horizons

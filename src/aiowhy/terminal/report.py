@@ -51,12 +51,9 @@ def print_steps(
 
 
 def print_summary(console: Console, model: Model) -> None:
-    from rich.table import Table
+    from aiowhy.terminal.tables import fitted, new_table
 
-    table = Table(box=None, pad_edge=False, header_style="bold underline")
-    table.add_column("task", overflow="fold")
-    for title in ("count", "steps", "running", "longest step", "longest delay"):
-        table.add_column(title, justify="right")
+    table = new_table("task", "count", "steps", "running", "longest step", "longest delay")
     table.add_column("ended")
     groups = summary.groups(model)
     for group in groups[:_MOST_GROUPS]:
@@ -76,7 +73,7 @@ def print_summary(console: Console, model: Model) -> None:
             style="" if group.is_users else "dim",
         )
     console.print(plain(summary.headline(model), "bold"))
-    console.print(table)
+    console.print(fitted(table, console.width, "steps", "longest step", "longest delay"))
     if len(groups) > _MOST_GROUPS:
         console.print(plain(f"and {words.count(len(groups) - _MOST_GROUPS, 'more function')}", "dim"))
 

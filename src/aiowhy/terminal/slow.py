@@ -15,6 +15,7 @@ from aiowhy.analysis.time_split import Wait
 from aiowhy.model import Model
 from aiowhy.terminal.console import plain
 from aiowhy.terminal.report import why_empty
+from aiowhy.terminal.tables import fitted, new_table
 
 _DEEPEST_SHOWN = 8
 # A line is worth showing for this share of the worst line's delay, or for one step of this many seconds.
@@ -37,10 +38,10 @@ def print_slowness(console: Console, slowness: Slowness, most: int) -> None:
                 console.print(Text("  " * (depth + 1)) + line, soft_wrap=True)
     if culprits := notable_culprits(slowness.delays.culprits())[:most]:
         console.print()
-        console.print(culprit_table(model, culprits))
+        console.print(fitted(culprit_table(model, culprits), console.width, "steps", "ran"))
     console.print()
     groups = slowness.groups
-    console.print(_group_table(groups[: 2 * most]))
+    console.print(fitted(_group_table(groups[: 2 * most]), console.width, "waiting", "tasks", "waited on"))
     if len(groups) > 2 * most:
         rest = words.count(len(groups) - 2 * most, "more coroutine")
         console.print(plain(f"and {rest}; raise --limit, or choose with --task", "dim"))
@@ -58,14 +59,6 @@ def notable_culprits(culprits: list[Culprit]) -> list[Culprit]:
     least = max(_NOTABLE_DELAY, _NOTABLE_SHARE * culprits[0].delay) if culprits else 0
     long_steps = [culprit for culprit in culprits if culprit.longest >= _NOTABLE_STEP]
     return [culprit for culprit in culprits if culprit.delay >= least or culprit in long_steps]
-
-
-def new_table(first: str, *figures: str) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold underline")
-    table.add_column(first, overflow="fold")
-    for title in figures:
-        table.add_column(title, justify="right", no_wrap=True)
-    return table
 
 
 def culprit_table(model: Model, culprits: list[Culprit]) -> Table:

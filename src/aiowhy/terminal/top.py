@@ -15,9 +15,11 @@ from aiowhy.terminal.console import plain
 from aiowhy.terminal.following import Follower, View
 from aiowhy.terminal.keys import keyboard
 from aiowhy.terminal.slow import notable_culprits
+from aiowhy.terminal.tables import bare_table, fitted
 
 ORDERS = ("running", "delayed", "waiting", "alive")
 
+_SPARE_COLUMNS = ("lag p50", "steps/s", "ended", "ran", "max", "waiting")
 _BAR = 10
 _MOST_CULPRITS = 3
 # A blank line and a header.
@@ -36,7 +38,7 @@ def watch(console: Console, follower: Follower, interval: float) -> View:
     with keyboard() as wait_for_key, Live(console=console, screen=True, auto_refresh=False) as live:
         while not view.has_ended:
             hint = f"{'PAUSED  ' if is_paused else ''}q quit, space pause, s sort ({order})"
-            live.update(frame(view, order, console.height, hint), refresh=True)
+            live.update(frame(view, console.width, order, console.height, hint), refresh=True)
             key = wait_for_key(interval if is_paused else max(due - time.monotonic(), 0))
             if key == "q":
                 break
@@ -49,7 +51,9 @@ def watch(console: Console, follower: Follower, interval: float) -> View:
     return view
 
 
-def frame(view: View, order: str = ORDERS[0], height: int | None = None, hint: str = "") -> RenderableType:
+def frame(
+    view: View, width: int, order: str = ORDERS[0], height: int | None = None, hint: str = ""
+) -> RenderableType:
     """With a `height`, every row is cut to one line, and the longest sections give way."""
     activities, culprits = _activities(view, order), _culprits(view)
     sections = [_loops(view), activities, _waiters(view), culprits, _findings(view)]
@@ -64,7 +68,7 @@ def frame(view: View, order: str = ORDERS[0], height: int | None = None, hint: s
     title = Text.assemble((_title(view), "bold"), "  ", (hint, "dim"), no_wrap=True, overflow="ellipsis")
     parts: list[RenderableType] = [title]
     for section, count in zip(sections, counts, strict=True):
-        parts += [Text(), _table(section, count, wraps=height is None)]
+        parts += [Text(), fitted(_table(section, count, wraps=height is None), width, *_SPARE_COLUMNS)]
     return Group(*parts)
 
 
@@ -80,7 +84,7 @@ def _title(view: View) -> str:
 
 def _table(section: Section, count: int, wraps: bool) -> Table:
     titles, rows = section
-    table = Table(box=None, pad_edge=False, header_style="bold underline")
+    table = bare_table()
     more = f" (+{len(rows) - count:,})" if count < len(rows) else ""
     for position, title in enumerate(titles):
         is_figure = title.startswith(">")
@@ -136,7 +140,7 @@ def _waiters(view: View) -> Section:
 def _on(waiters: Waiters) -> Text:
     if waiters.holders is None:
         return plain(waiters.what)
-    return plain(f"lock, {waiters.holders or 'holder unknown'}", "yellow")
+    return plain(f"{waiters.what}, {waiters.holders or 'holder unknown'}", "yellow")
 
 
 def _culprits(view: View) -> Section:

@@ -17,7 +17,7 @@ _NOTES: dict[str, Any] = {
     "clipped": {"characters": int},
     "fault": {"error": str},
     "unmade": {"task": int},
-    "exit": {"status": int, "timed_out": bool, "signals": [int]},
+    "exit": {"pid": int, "time": float, "status": int, "timed_out": bool, "signals": [int]},
 }
 _ERROR = {"type": str, "message": str, "traceback": [int]}
 _VALUES: dict[str, Any] = {

@@ -7,11 +7,11 @@ from types import AsyncGeneratorType, CodeType, CoroutineType, FrameType, Genera
 from typing import Any
 
 from aiowhy_probe import format, journal, sites
-from aiowhy_probe.format import FUTURE, LOCK, YIELD
+from aiowhy_probe.format import EVENT, FUTURE, LOCK, YIELD
 from aiowhy_probe.hooks import watches
 from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.lanes import is_stock
-from aiowhy_probe.sites import USER, known_code, owners, sites_of
+from aiowhy_probe.sites import LIBRARY, USER, known_code, owners, sites_of
 
 # Objects that stand between a coroutine and the one that it awaits, and offer no attribute for it.
 _GO_BETWEENS = frozenset(
@@ -117,7 +117,7 @@ def pause_of(link: Any, waiter: Any, step: int) -> tuple[int, int]:
             site = own.known[link.cr_frame.f_lasti] or own[link.cr_frame.f_lasti]
             break
         # The outermost wait is the one that the user asked for, but a lock is worth knowing inside any other.
-        if own.wait and wait != LOCK:
+        if own.wait and wait != LOCK and (own.owner != LIBRARY or wait == EVENT):
             wait, waiting_in = own.wait, link
     if waiter is None:
         return site, YIELD

@@ -83,6 +83,7 @@ class Process:
     def _end(self, run: Run) -> NoReturn:
         self.report()
         if recorder := sys.modules.get("aiowhy_probe.recorder"):
+            recorder.journal.note("hung")
             recorder.close_all()
         exit_now(plan.HUNG_STATUS)
 

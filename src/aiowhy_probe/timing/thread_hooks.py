@@ -12,7 +12,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from aiowhy_probe import clock
 from aiowhy_probe.hooks.patching import drop_frames, unseen
+from aiowhy_probe.hooks.stamps import Stamped
 from aiowhy_probe.timing import plan, survey
 from aiowhy_probe.timing.keeper import Waiter
 from aiowhy_probe.timing.patches import Patches
@@ -117,6 +119,9 @@ def _hook_delivery(patches: Patches, around: Surroundings) -> None:
         run = around.run
         if run is not None and self._thread_id not in (None, get_ident()):
             _wait_for_turn(run, callback, args)
+            if type(callback) is Stamped:
+                # It was this thread that waited, and not its callback for the loop.
+                callback._stamp = (*callback._stamp[:4], clock.now(), callback._stamp[5])
         return stock_call(self, callback, *args, context=context)
 
     patches.replace(asyncio.BaseEventLoop, "call_soon_threadsafe", call_soon_threadsafe)
