@@ -256,6 +256,8 @@ def _tick() -> None:
 def _switch_off() -> None:
     ticker.stop()
     hooks.uninstall()
+    # Until the hooks were out, a loop in another thread could start it again.
+    ticker.stop()
     _discard()
 
 

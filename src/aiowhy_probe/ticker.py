@@ -16,28 +16,33 @@ native_id = 0
 # When a loop should next call `let_through`, by `clock.now`.
 next_check = 0.0
 
-_stop: LockType | None = None
-_finished = allocate_lock()
+# The locks whose release tells the thread to end, and shows that it has. Each thread has its own, since
+# any loop can start the next one while somebody still waits for the last.
+_thread: tuple[LockType, LockType] | None = None
+_only_one = allocate_lock()
 _ticked = allocate_lock()
 _began = 0.0
 
 
 def start(tick: Callable[[], None]) -> None:
-    global _stop, _began, next_check
-    if _stop is not None or not _finished.acquire(blocking=False):
+    global _thread, _began, next_check
+    if not _only_one.acquire(blocking=False):
         return
     _began, next_check = clock.real.perf_counter(), 0.0
-    _stop = allocate_lock()
-    _stop.acquire()
+    stop, ended = allocate_lock(), allocate_lock()
+    stop.acquire()
+    ended.acquire()
+    _thread = stop, ended
     try:
-        start_new_thread(_run, (tick, _stop))
+        start_new_thread(_run, (tick, stop, ended))
     except RuntimeError:
         # The interpreter is shutting down, or no thread is to be had. Exit still writes what was recorded.
-        _stop = None
-        _finished.release()
+        _thread = None
+        _only_one.release()
+        ended.release()
 
 
-def _run(tick: Callable[[], None], stop: LockType) -> None:
+def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
     global native_id, _began
     native_id = get_native_id()
     if sys.platform != "win32":
@@ -54,7 +59,8 @@ def _run(tick: Callable[[], None], stop: LockType) -> None:
                 _ticked.release()
             wait = max(PERIOD - (clock.real.perf_counter() - _began), 0.0)
     finally:
-        _finished.release()
+        _only_one.release()
+        ended.release()
 
 
 def let_through() -> None:
@@ -65,28 +71,28 @@ def let_through() -> None:
     """
     global next_check
     next_check = clock.now() + _PATIENCE
-    if _stop is not None and clock.real.perf_counter() - _began > _PATIENCE:
+    if _thread is not None and clock.real.perf_counter() - _began > _PATIENCE:
         _ticked.acquire(blocking=False)
         _ticked.acquire(timeout=PERIOD)
 
 
 def stop() -> bool:
     """End the thread, and say whether it was running."""
-    global _stop
-    stopping, _stop = _stop, None
-    if stopping is None:
+    global _thread
+    locks, _thread = _thread, None
+    if locks is None:
         return False
+    stopping, ended = locks
     stopping.release()
     if get_native_id() != native_id:
-        with _finished:
-            pass
+        ended.acquire()
     return True
 
 
 def forget() -> None:
     """In a forked child. Another thread's loop can have started ours again just before the fork."""
-    global _stop, _finished, _ticked
-    _stop, _finished, _ticked = None, allocate_lock(), allocate_lock()
+    global _thread, _only_one, _ticked
+    _thread, _only_one, _ticked = None, allocate_lock(), allocate_lock()
 
 
 def stop_for_fork() -> bool:
