@@ -9,7 +9,7 @@ from os.path import exists
 from aiowhy_probe import clock
 
 PERIOD = 0.01
-# A tick that began longer ago than this is being kept from the GIL.
+# How long a loop leaves the thread alone after waiting for it in vain, as when a write is slow.
 _PATIENCE = 0.04
 
 native_id = 0
@@ -21,14 +21,15 @@ next_check = 0.0
 _thread: tuple[LockType, LockType] | None = None
 _only_one = allocate_lock()
 _ticked = allocate_lock()
-_began = 0.0
+# When the next tick is due, by the real clock.
+_due = 0.0
 
 
 def start(tick: Callable[[], None]) -> None:
-    global _thread, _began, next_check
+    global _thread, _due, next_check
     if not _only_one.acquire(blocking=False):
         return
-    _began, next_check = clock.real.perf_counter(), 0.0
+    _due = next_check = 0.0
     stop, ended = allocate_lock(), allocate_lock()
     stop.acquire()
     ended.acquire()
@@ -43,7 +44,7 @@ def start(tick: Callable[[], None]) -> None:
 
 
 def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
-    global native_id, _began
+    global native_id, _due, next_check
     native_id = get_native_id()
     if sys.platform != "win32":
         # A signal delivered to this thread would not interrupt the program's own.
@@ -53,25 +54,27 @@ def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
         # on top of a long wait.
         wait = 0.0
         while not stop.acquire(timeout=wait):
-            _began = clock.real.perf_counter()
+            began = clock.real.perf_counter()
             tick()
+            wait = max(began + PERIOD - clock.real.perf_counter(), 0.0)
+            _due, next_check = began + PERIOD, clock.now() + wait
             if _ticked.locked():
                 _ticked.release()
-            wait = max(PERIOD - (clock.real.perf_counter() - _began), 0.0)
     finally:
         _only_one.release()
         ended.release()
 
 
 def let_through() -> None:
-    """Between two steps, wait briefly for a tick that is late.
+    """Between two steps, wait briefly for a tick that is due.
 
     A busy loop gives the GIL up at each poll, and takes it back before another thread has woken. Python then
-    sees no reason to force a switch, and the other thread can starve for many seconds.
+    sees no reason to force a switch. The other thread can starve for many seconds, and waking it in vain
+    at each poll costs more than all the recording.
     """
     global next_check
     next_check = clock.now() + _PATIENCE
-    if _thread is not None and clock.real.perf_counter() - _began > _PATIENCE:
+    if _thread is not None and clock.real.perf_counter() >= _due:
         _ticked.acquire(blocking=False)
         _ticked.acquire(timeout=PERIOD)
 
