@@ -11,6 +11,8 @@ from aiowhy_probe import clock
 PERIOD = 0.01
 # How long a loop leaves the thread alone after waiting for it in vain, as when a write is slow.
 _PATIENCE = 0.04
+# A look between two steps sees no line. Where steps are slow, Python forces a switch within this many.
+_FREE_PASSES = 6
 
 native_id = 0
 # When a loop should next call `let_through`, by `clock.now`.
@@ -23,6 +25,7 @@ _only_one = allocate_lock()
 _ticked = allocate_lock()
 # When the next tick is due, by the real clock.
 _due = 0.0
+_passes = 0
 
 
 def start(tick: Callable[[], None]) -> None:
@@ -44,7 +47,7 @@ def start(tick: Callable[[], None]) -> None:
 
 
 def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
-    global native_id, _due, next_check
+    global native_id, _due, next_check, _passes
     native_id = get_native_id()
     if sys.platform != "win32":
         # A signal delivered to this thread would not interrupt the program's own.
@@ -57,7 +60,7 @@ def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
             began = clock.real.perf_counter()
             tick()
             wait = max(began + PERIOD - clock.real.perf_counter(), 0.0)
-            _due, next_check = began + PERIOD, clock.now() + wait
+            _due, next_check, _passes = began + PERIOD, clock.now() + wait, 0
             if _ticked.locked():
                 _ticked.release()
     finally:
@@ -72,8 +75,11 @@ def let_through() -> None:
     sees no reason to force a switch. The other thread can starve for many seconds, and waking it in vain
     at each poll costs more than all the recording.
     """
-    global next_check
-    next_check = clock.now() + _PATIENCE
+    global next_check, _passes
+    if _passes < _FREE_PASSES:
+        _passes += 1
+        return
+    _passes, next_check = 0, clock.now() + _PATIENCE
     if _thread is not None and clock.real.perf_counter() >= _due:
         _ticked.acquire(blocking=False)
         _ticked.acquire(timeout=PERIOD)

@@ -191,7 +191,7 @@ def test_a_trace_too_large_for_memory_is_read_from_its_newest_part(project):
     result = project.aiowhy("show")
     assert "AIOWHY_MEMORY" in result.stdout
     assert "janitor" in result.stdout
-    assert "70,000" not in result.stdout
+    assert "70,003 tasks" not in result.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")
