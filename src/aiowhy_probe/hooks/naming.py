@@ -24,9 +24,10 @@ def _request_in(variables: Any) -> Any:
 
     A handler that never pauses is never seen on a stack, but the router leaves its choice in the request.
     """
-    for request in (variables.get("request"), variables.get("scope")):
-        if request is not None:
-            return request
+    for name in ("request", "scope"):
+        # From Python 3.13, `get` raises and catches an exception for each name that a frame lacks.
+        if name in variables:
+            return variables[name]
     return getattr(variables.get("self"), "scope", None)
 
 
