@@ -89,7 +89,7 @@ def test_woken_by_another_task(tell_main, kind, make, prepare, wait, wake, waite
         ("await asyncio.sleep(0.02)", "timer", "its 20 ms timer fired"),
         ("await asyncio.wait([loop.create_future()], timeout=0.02)", "timer", "its 20 ms timeout passed"),
         ("await asyncio.to_thread(time.sleep, 0.01)", "thread", "its job in a thread finished"),
-        ("await loop.run_in_executor(None, time.sleep, 0.01)", "thread", "its job in a thread finished"),
+        ("await loop.run_in_executor(None, time.sleep, 0.01)", "thread", "its job in an executor finished"),
         ("await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0.01))", "task-done", "sleep #2, the last"),
         ("await asyncio.shield(asyncio.sleep(0))", "task-done", "sleep, which it awaited, returned"),
     ],
@@ -122,6 +122,21 @@ def test_socket(tell_main, read):
             print("woke")
     """)
     assert told.printing("woke")["cause"] == {"kind": "io", "step": None}
+
+
+def test_job_in_a_process_pool_is_not_said_to_run_in_a_thread(tell_main):
+    told = tell_main("""
+        import concurrent.futures, multiprocessing, time
+        async def main():
+            if __name__ == "__main__":
+                with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    await asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.01)
+                    print("woke")
+    """)
+    answer = told.why("woke")
+    assert "for an executor" in answer
+    assert "its job in an executor finished" in answer
+    assert "thread" not in answer
 
 
 def test_child_process_shows_none_of_asyncios_helpers(tell_main):

@@ -237,12 +237,22 @@ def _task_done(model: Model, step: int) -> str:
     return f"{label}, which it awaited, {ended}"
 
 
+def _place_of_job(model: Model, step: int) -> str:
+    """Where the job ran whose result woke this step, if one did."""
+    steps = model.steps
+    if model.causes.step.item(step) not in (NONE, steps.previous.item(step)):
+        return ""
+    if steps.waited.item(step) == format.EXECUTOR:
+        return "a thread"
+    # A pool of threads and a pool of processes deliver their results alike.
+    callback = model.sites[steps.callback[model.causes.root.item(step)]]
+    return "an executor" if callback.name == "_set_state" else ""
+
+
 def _from_outside(model: Model, step: int) -> str:
     steps, root = model.steps, model.causes.root.item(step)
-    if model.causes.step.item(step) in (NONE, steps.previous.item(step)) and (
-        steps.waited.item(step) == format.EXECUTOR or model.sites[steps.callback[root]].name == "_set_state"
-    ):
-        return "its job in a thread finished"
+    if place := _place_of_job(model, step):
+        return f"its job in {place} finished"
     if steps.source.item(root) == format.SIGNAL and steps.link.item(root) == NONE:
         return "a signal arrived"
     return f"{_agent(model, step)} {'scheduled it' if steps.task.item(step) == NONE else _deed(model, step)}"
@@ -296,7 +306,7 @@ def waiting_for(model: Model, step: int) -> str:
                 done = _finished_task(model, following)
                 return "a task" if done == NONE else model.tasks.label(done)
             if kind in _STOOD_FOR:
-                return _STOOD_FOR[kind]
+                return _place_of_job(model, following) or _STOOD_FOR[kind]
         if awaited:
             return "asyncio"
     return _WAITING_FOR.get(state, "something unknown")
