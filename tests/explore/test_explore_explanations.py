@@ -48,6 +48,19 @@ PROGRAMS = {
         """,
         ["TimeoutError (app.py:7)", "the 100 ms timeout at line 4 then cancels `main` at line 5"],
     ),
+    "a timeout in a wait that the passing run never has": (
+        """
+        job = asyncio.get_running_loop().run_in_executor(None, time.sleep, 0.01)
+        await asyncio.sleep(0.1)
+        try:
+            async with asyncio.timeout(0.1):
+                await job
+        except TimeoutError: pass
+        await asyncio.sleep(0.01)
+        assert not job.cancelled()
+        """,
+        ["the 100 ms timeout at line 6 then cancels `main` at line 7"],
+    ),
 }
 
 

@@ -24,7 +24,13 @@ class Mark(NamedTuple):
     # How it ended: the line, and the state.
     place: tuple[str, int]
     state: int
+    # Why it ran.
+    kind: int
     was_cancelled: bool
+
+    @property
+    def beginning(self) -> object:
+        return self.actor, self.kind, self.was_cancelled
 
 
 class Lineup:
@@ -70,13 +76,14 @@ class Lineup:
                 steps.callback,
                 steps.site,
                 steps.state,
+                self.model.causes.kind,
                 self.model.causes.cancel != NONE,
             )
         )
         marks = []
-        for task, callback, site, state, was_cancelled in zip(*columns, strict=True):
+        for task, callback, site, state, kind, was_cancelled in zip(*columns, strict=True):
             actor = self.model.sites[callback] if task == NONE else self.task_keys[task]
-            marks.append(Mark(actor, turns[actor], self._place(site), state, was_cancelled))
+            marks.append(Mark(actor, turns[actor], self._place(site), state, kind, was_cancelled))
             turns[actor] += 1
         return marks
 
@@ -97,17 +104,17 @@ class Divergence:
     @cached_property
     def steps(self) -> tuple[int, int]:
         """The first step of each run that differs from the other's, among the user's if that tells why."""
-        first = self._first_difference(only_users=True, only_order=False)
+        first = self._first_difference(only_users=True, only_beginnings=False)
         # What was overtaken may be a library's task, such as to_thread, or a callback for I/O.
-        swaps = (self._first_difference(only_users, only_order=True) for only_users in (True, False))
+        later = (self._first_difference(only_users, only_beginnings=True) for only_users in (True, False))
         telling = (
             pair
-            for pair in chain([first], swaps)
+            for pair in chain([first], later)
             if pair != (NONE, NONE) and not self._only_ends_differently(*pair)
         )
         return next(telling, first)
 
-    def _first_difference(self, only_users: bool, only_order: bool) -> tuple[int, int]:
+    def _first_difference(self, only_users: bool, only_beginnings: bool) -> tuple[int, int]:
         usual, other = (
             [
                 pair
@@ -118,7 +125,7 @@ class Divergence:
         )
         ended = [(None, NONE)]
         for (mark, step), (twin, other_step) in zip(usual + ended, other + ended, strict=False):
-            if (mark and mark.actor) != (twin and twin.actor) if only_order else mark != twin:
+            if (mark and mark.beginning) != (twin and twin.beginning) if only_beginnings else mark != twin:
                 return step, other_step
         return NONE, NONE
 
@@ -126,9 +133,7 @@ class Divergence:
         """Whether these are one actor's steps, and they ran for the same kind of cause."""
         if NONE in (usual, other):
             return False
-        mark, twin = self.usual.mark_of(usual), self.other.mark_of(other)
-        is_alike = (mark.actor, mark.was_cancelled) == (twin.actor, twin.was_cancelled)
-        return is_alike and bool(self.usual.model.causes.kind[usual] == self.other.model.causes.kind[other])
+        return self.usual.mark_of(usual).beginning == self.other.mark_of(other).beginning
 
     def describe(self) -> str:
         """What the other run does at that point, as a clause. Empty if the order of steps is the same."""
