@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import aiowhy_probe
 from aiowhy_probe import clock, hooks, journal, lanes, sampler, sites, ticker
-from aiowhy_probe.hooks import coroutines, failures, output, patching, steps, wakers, watches, workers
+from aiowhy_probe.hooks import coroutines, failures, hangs, output, patching, steps, wakers, watches, workers
 from aiowhy_probe.segments import Notes, Tables
 from aiowhy_probe.trace_file import TraceFile
 from aiowhy_probe.writer import Writer
@@ -29,7 +29,7 @@ _lock = RLock()
 _holds = 0
 _wait = ticker.PERIOD
 _last_flush = 0.0
-_last_tick = 0.0
+_last_look = 0.0
 _flushing = False
 _watching_process = False
 
@@ -228,19 +228,27 @@ def _settle() -> None:
 
 
 def _start_ticker() -> None:
-    global _last_tick
+    global _last_look
     steps.after_step = None
     # Recording may have stopped since this was asked for.
     if patching.undo:
-        _last_tick = clock.now()
-        ticker.start(_tick)
+        _last_look = clock.now()
+        ticker.start(_look, _work)
 
 
-def _tick() -> None:
-    global _last_flush, _last_tick
+def _look() -> None:
+    global _last_look
     try:
-        previous, _last_tick = _last_tick, clock.now()
-        sampler.sample(previous, _last_tick)
+        previous, _last_look = _last_look, clock.now()
+        sampler.sample(previous, _last_look)
+    except Exception as error:
+        patching.fault(error)
+
+
+def _work() -> None:
+    global _last_flush
+    try:
+        hangs.look(_last_look)
         now = clock.real.perf_counter()
         # Never wait for the lock: its holder may be waiting for this thread to end.
         if now - _last_flush >= _wait and _lock.acquire(blocking=False):

@@ -4,7 +4,7 @@ import sys
 from types import FrameType
 
 from aiowhy_probe import format, journal, lanes, sites, stacks, thread_time
-from aiowhy_probe.hooks import hangs, wakers
+from aiowhy_probe.hooks import wakers
 
 # A look that comes this late was kept out: by code that holds the GIL, or by the operating system.
 _LATE = 0.03
@@ -40,8 +40,6 @@ def sample(previous: float, time: float) -> None:
                 step, previous, time, site, sites.frame_site(frame), lane.id, *spent, flags
             )
         running.held = held
-    frame = None
-    hangs.look(time)
 
 
 def _place(innermost: FrameType | None) -> tuple[int, int]:

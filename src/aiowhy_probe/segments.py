@@ -11,6 +11,7 @@ from zlib import MAX_WBITS, compress, crc32
 
 from aiowhy_probe import format, framing
 from aiowhy_probe.framing import CONSTANT, DEFLATED, RAW
+from aiowhy_probe.ticker import looking_first
 
 # Each table's packed rows, and the values beside them.
 Tables = Mapping[str, tuple[bytes, list[object]]]
@@ -26,6 +27,7 @@ _RESTLESS_BITS = 8
 
 _WORD_CODES = {1: "B", 2: "H", 4: "I", 8: "Q"}
 
+_compress = looking_first(compress)
 _encode = JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -44,7 +46,7 @@ def pack_segment(writer: int, sequence: int, time: float, flags: int, notes: Not
     values = {name: values for name, (_, values) in tables.items() if values}
     text = _encode({"notes": notes, "blocks": blocks, "values": values}).encode()
     count = sum(block[1] for block in blocks)
-    body = b"".join([compress(b"".join([text, *deflated]), 1, -MAX_WBITS), *raw])
+    body = b"".join([_compress(b"".join([text, *deflated]), 1, -MAX_WBITS), *raw])
     least = max(count // framing.MOST_ROWS_PER_BYTE, len(text) // framing.MOST_TEXT_PER_BYTE) + 1
     body = body.ljust(least, b"\0")
     fields = framing.SEGMENT.pack(writer, sequence, time, flags, count, len(text), len(body), _checksum(body))

@@ -2,11 +2,15 @@
 
 import signal
 import sys
-from _thread import LockType, allocate_lock, get_native_id, start_new_thread
+from _thread import LockType, _local, allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable
 from os.path import exists
+from typing import ParamSpec, TypeVar
 
 from aiowhy_probe import clock
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 PERIOD = 0.01
 # How long a loop leaves the thread alone after waiting for it in vain, as when a write is slow.
@@ -26,9 +30,12 @@ _ticked = allocate_lock()
 # When the next tick is due, by the real clock.
 _due = 0.0
 _passes = 0
+# In this thread alone: `look`, and when it last did.
+_own = _local()
 
 
-def start(tick: Callable[[], None]) -> None:
+def start(look: Callable[[], None], work: Callable[[], None]) -> None:
+    """Each tick calls both."""
     global _thread, _due, next_check
     if not _only_one.acquire(blocking=False):
         return
@@ -38,7 +45,7 @@ def start(tick: Callable[[], None]) -> None:
     ended.acquire()
     _thread = stop, ended
     try:
-        start_new_thread(_run, (tick, stop, ended))
+        start_new_thread(_run, (look, work, stop, ended))
     except RuntimeError:
         # The interpreter is shutting down, or no thread is to be had. Exit still writes what was recorded.
         _thread = None
@@ -46,9 +53,9 @@ def start(tick: Callable[[], None]) -> None:
         ended.release()
 
 
-def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
+def _run(look: Callable[[], None], work: Callable[[], None], stop: LockType, ended: LockType) -> None:
     global native_id, _due, next_check, _passes
-    native_id = get_native_id()
+    native_id, _own.look = get_native_id(), look
     if sys.platform != "win32":
         # A signal delivered to this thread would not interrupt the program's own.
         signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
@@ -57,8 +64,9 @@ def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
         # on top of a long wait.
         wait = 0.0
         while not stop.acquire(timeout=wait):
-            began = clock.real.perf_counter()
-            tick()
+            began = _own.looked = clock.real.perf_counter()
+            look()
+            work()
             wait = max(began + PERIOD - clock.real.perf_counter(), 0.0)
             _due, next_check, _passes = began + PERIOD, clock.now() + wait, 0
             if _ticked.locked():
@@ -66,6 +74,19 @@ def _run(tick: Callable[[], None], stop: LockType, ended: LockType) -> None:
     finally:
         _only_one.release()
         ended.release()
+
+
+def looking_first(call: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a call that gives up the GIL. A step that kept it since the last such call may be about to end."""
+
+    def look_and_call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        now = clock.real.perf_counter()
+        if now - getattr(_own, "looked", now) > PERIOD:
+            _own.looked = now
+            _own.look()
+        return call(*args, **kwargs)
+
+    return look_and_call
 
 
 def let_through() -> None:

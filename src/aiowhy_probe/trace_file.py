@@ -8,9 +8,12 @@ import os
 import sys
 from contextlib import suppress
 from errno import EIO
-from os import close, fstat
+from os import close
 
 from aiowhy_probe import FAILURE_OFFSET, UNSUPPORTED, framing
+from aiowhy_probe.ticker import looking_first
+
+fstat = looking_first(os.fstat)
 
 if sys.platform == "win32":
     import msvcrt
@@ -39,11 +42,13 @@ if sys.platform == "win32":
 
 else:
     import fcntl
-    from os import pread, pwrite
+
+    pread, pwrite = looking_first(os.pread), looking_first(os.pwrite)
 
     # Far from the numbers that the program's own files get, and under the lowest usual limit.
     _FIRST_DESCRIPTOR = 200
 
+    @looking_first
     def _lock(descriptor: int, held: bool) -> None:
         fcntl.lockf(descriptor, fcntl.LOCK_EX if held else fcntl.LOCK_UN, 1)
 

@@ -9,7 +9,7 @@ def test_stopping_does_not_wait_for_a_thread_that_was_started_since(project):
         done = False
         def restart():
             while not done:
-                ticker.start(int)
+                ticker.start(int, int)
         other = threading.Thread(target=restart)
         other.start()
         stopped = 0
