@@ -247,6 +247,21 @@ def test_bad_input(project, words, cause):
     assert program.read_text() == "print(1)"
 
 
+def test_a_replayed_wait_that_nothing_can_end_is_a_finding(project):
+    project.write("""
+        import asyncio, time
+        async def main():
+            bell = asyncio.Event()
+            asyncio.get_running_loop().call_later(0.1, lambda: bell.set() or bell.clear())
+            await asyncio.to_thread(time.sleep, 0.001)
+            await bell.wait()
+        asyncio.run(main())
+    """)
+    failure = project.json("explore", "app.py")["failure"]
+    assert project.aiowhy("replay", "-q", failure["token"], "app.py").returncode == 124
+    assert [(each["rule"], each["line"]) for each in project.json("check")["findings"]] == [("deadlock", 6)]
+
+
 def test_a_deadlock_beside_a_server_is_told_by_its_cause(project):
     project.write("""
         import asyncio, time

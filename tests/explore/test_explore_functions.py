@@ -96,6 +96,7 @@ def test_a_deadlock_is_ended():
 
     failure = aiowhy.explore(main).failure
     assert (failure.problem.kind, failure.confirmed) == ("deadlocked", True)
+    assert "main waits for an event for ever" in failure.problem.text
 
 
 def test_lost_work_is_a_failure():

@@ -122,7 +122,7 @@ def _backed_off(run: Run, holders: Holders, step: int, time: float) -> bool:
 def _waiting_at(model: Model, loop: int, time: float) -> Indexes:
     """The steps after which the loop's tasks were waiting, at that time."""
     steps = model.steps
-    before = np.flatnonzero((steps.loop == loop) & (steps.task != NONE) & (steps.start <= time))
+    before = np.flatnonzero((steps.loop == loop) & (steps.task != NONE) & (steps.end <= time))
     last = np.full(len(model.tasks), NONE, np.int32)
     last[steps.task[before]] = before
     last = last[(last != NONE) & (model.tasks.end != End.COLLECTED)]

@@ -131,12 +131,14 @@ class Run:
         return stranded
 
     def _stayed_asleep(self, loop: int, time: float) -> bool:
-        """A later step proves the probe wrong, unless a signal had broken the wait off."""
+        """A later step proves the probe wrong, unless a signal or a search had broken the wait off."""
         steps, signals, process = self.model.steps, self.model.table("signals"), self.loop_process[loop]
         later = slice(steps.start.searchsorted(time), None)
         woken = steps.start[later][steps.loop[later] == loop].min(initial=np.inf)
         breaks = [when for where, when in self.interruptions if where == process]
         breaks += signals.time[signals.process == process].tolist()
+        loops = self.model.table("loops")
+        breaks += loops.time[(loops.loop == loop) & (loops.action == format.LOOP_EXITED)].tolist()
         if self.model.trace.records[process].lost_between:
             return False
         return bool(woken == np.inf) or any(time <= when <= woken for when in breaks)

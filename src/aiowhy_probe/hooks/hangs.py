@@ -64,9 +64,13 @@ def _look_for_stranded_loops(time: float) -> None:
         _noted = False
     elif not _noted:
         _noted = True
-        for loop in used:
-            journal.tables["stranded"].put(time, loop)
+        note_stranded(time)
         _alert()
+
+
+def note_stranded(time: float) -> None:
+    for loop in list(wakers.running.values()):
+        journal.tables["stranded"].put(time, loop.lane.id)
 
 
 def _has_new_standstill() -> bool:

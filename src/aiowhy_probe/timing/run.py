@@ -10,6 +10,8 @@ from time import monotonic as real_monotonic
 from time import sleep as real_sleep
 from typing import Any, NoReturn
 
+from aiowhy_probe import clock as record_clock
+from aiowhy_probe.hooks import hangs
 from aiowhy_probe.timing import plan as kinds
 from aiowhy_probe.timing import survey, threads
 from aiowhy_probe.timing.keeper import Keeper, Waiter
@@ -208,6 +210,9 @@ class Run:
             return
         is_certain = self.is_virtual and threads.is_alone() and not listening
         if is_certain or seconds >= _STANDSTILL[self.plan.clock]:
+            if not listening:
+                # The run ends before a recording of it could see this for itself.
+                hangs.note_stranded(record_clock.now())
             self.hang(kinds.DEADLOCKED)
 
     def hang(self, ending: str, site: Site | None = None) -> NoReturn:
