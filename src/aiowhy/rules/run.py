@@ -171,9 +171,8 @@ class Run:
         for site in (self.model.sites[index] for index in near):
             function = self.syntax.function(site)
             if function and (lines := mentions(walk(function.body), name, called=called)):
-                return replace(
-                    site, line=max((line for line in lines if line <= site.line), default=lines[0])
-                )
+                reached = self.syntax.last_line_run(site)
+                return replace(site, line=max((line for line in lines if line <= reached), default=lines[0]))
         return None
 
     def sites_around(self, step: Index) -> list[Index]:

@@ -10,7 +10,9 @@ from aiowhy.model.places import Site, Sites
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _DEFINITION = re.compile(r"\s*(?:async\s+)?def\s+([^\s(\[]+)")
-_RUNNERS = frozenset({"create_task", "ensure_future", "gather", "run_until_complete", "shield", "wait_for"})
+_RUNNERS = frozenset(
+    {"as_completed", "create_task", "ensure_future", "gather", "run_until_complete", "shield", "wait_for"}
+)
 
 
 class Syntax:
@@ -59,6 +61,11 @@ class Syntax:
         while inner := next((each for each in statements(path[-1]) if covers(each, site.line)), None):
             path.append(inner)
         return path
+
+    def last_line_run(self, site: Site) -> int:
+        """How far a function that stands here may have got. It leaves a `with` block at its first line."""
+        statement = self.path(site)[-1]
+        return (isinstance(statement, ast.With | ast.AsyncWith) and statement.end_lineno) or site.line
 
     def expressions(self, site: Site) -> list[ast.AST]:
         """All the nodes of the site's statement, without the statements inside it."""
@@ -157,5 +164,20 @@ def mentions(nodes: Iterable[ast.AST], name: str, *, called: bool) -> list[int]:
     found = [node for node in found if last_name(node) == name and id(node) not in consumed]
     # A call that is handed straight to asyncio is the last to suspect.
     runners = (node for node in nodes if isinstance(node, ast.Call) and last_name(node) in _RUNNERS)
-    handed = {id(argument) for runner in runners for argument in runner.args}
-    return sorted(node.lineno for node in [each for each in found if id(each) not in handed] or found)
+    handed = {id(member) for runner in runners for argument in runner.args for member in _members(argument)}
+    suspects = [node for node in found if id(node) not in handed]
+    if not suspects and not (called and mentions(nodes, name, called=False)):
+        suspects = found
+    return sorted(node.lineno for node in suspects)
+
+
+def _members(node: ast.expr) -> list[ast.expr]:
+    """What a collection that is written out holds, or else the expression itself."""
+    match node:
+        case ast.Starred(value=collection):
+            return _members(collection)
+        case ast.List(elts=members) | ast.Tuple(elts=members) | ast.Set(elts=members):
+            return members
+        case ast.ListComp(elt=member) | ast.SetComp(elt=member) | ast.GeneratorExp(elt=member):
+            return [member]
+    return [node]
