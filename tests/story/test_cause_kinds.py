@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from aiowhy.analysis import words
+
 WAKING = """
 async def waiter(thing):
     {wait}
@@ -122,6 +124,14 @@ def test_socket(tell_main, read):
             print("woke")
     """)
     assert told.printing("woke")["cause"] == {"kind": "io", "step": None}
+
+
+@pytest.mark.parametrize(
+    ("noted", "said"),
+    [(0.0097, "10 ms"), (0.00091, "1 ms"), (0.002499, "2.5 ms"), (0.0050001, "5 ms"), (0.0002, "0.2 ms")],
+)
+def test_a_timer_that_was_noted_late_keeps_its_delay(noted, said):
+    assert words.setting(noted) == said
 
 
 def test_job_in_a_process_pool_is_not_said_to_run_in_a_thread(tell_main):

@@ -1,8 +1,10 @@
 """Numbers and lists, as a sentence has them."""
 
 from collections.abc import Sequence
+from math import ceil
 
 MOST_NAMED = 3
+_MOST_SHORTFALL = 0.00045
 
 
 def duration(seconds: float) -> str:
@@ -21,8 +23,10 @@ def setting(seconds: float) -> str:
     """A duration that the user wrote down, such as a sleep's: `5 ms`, not `5.0 ms`."""
     if seconds == float("inf"):
         return "ever"
-    # A timer's deadline is worked out a moment before it is noted.
-    return duration(round(seconds, 4)).replace(".0 ms", " ms")
+    # A timer's deadline is worked out a moment before it is noted, so its delay reads a little short.
+    whole = ceil(seconds * 1000) / 1000 if 0 < seconds < 1 else seconds
+    is_short = whole - seconds < min(_MOST_SHORTFALL, whole / 8)
+    return duration(whole if is_short else round(seconds, 4)).replace(".0 ms", " ms")
 
 
 def count(number: int, noun: str) -> str:
