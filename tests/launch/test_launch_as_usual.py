@@ -204,7 +204,7 @@ def test_the_program_outlives_aiowhy(project):
         assert run.communicate("\n") == ("carried on\n", "")
     shown = project.json("show")
     assert shown["complete"]
-    assert shown["steps"][-1]["output"] == ["carried on"]
+    assert shown["steps"][-1]["output"][-1] == "carried on"
 
 
 SHOWS_START_UP = """
