@@ -110,8 +110,9 @@ def _own_seconds(looks: Table, rows: Indexes, seconds: Times, site: Indexes) -> 
     stalled = (looks.time[rows] - looks.previous[rows] > _LATE_SECONDS) & (
         looks.ran[rows] / 1e6 < _HARDLY_RUNNING * seconds
     )
-    # If a timely look found the same line, it was only the sampler that was late.
-    stalled &= np.bincount(site, ~stalled)[site] < 2
+    # If timely looks found the same line in the same call, it was only the sampler that was late.
+    timely = [np.bincount(place, ~stalled)[place] for place in (site, looks.innermost[rows])]
+    stalled &= np.minimum(*timely) < 2
     own: Times = np.maximum(seconds - looks.collecting[rows] / 1e6, 0)
     own[stalled | (site == 0) | (looks.flags[rows] & format.SETTING_UP != 0)] = 0
     return own
