@@ -90,17 +90,19 @@ def test_woken_by_another_task(tell_main, kind, make, prepare, wait, wake, waite
         ("await asyncio.sleep(0)", "yielded", "it had yielded"),
         ("await asyncio.sleep(0.02)", "timer", "its 20 ms timer fired"),
         ("await asyncio.wait([loop.create_future()], timeout=0.02)", "timer", "its 20 ms timeout passed"),
-        ("await asyncio.to_thread(time.sleep, 0.01)", "thread", "its job in a thread finished"),
-        ("await loop.run_in_executor(None, time.sleep, 0.01)", "thread", "its job in an executor finished"),
+        ("await asyncio.to_thread(paused.wait)", "thread", "its job in a thread finished"),
+        ("await loop.run_in_executor(None, paused.wait)", "thread", "its job in an executor finished"),
         ("await asyncio.gather(asyncio.sleep(0), asyncio.sleep(0.01))", "task-done", "sleep #2, the last"),
         ("await asyncio.shield(asyncio.sleep(0))", "task-done", "sleep, which it awaited, returned"),
     ],
 )
 def test_woken_by_what_it_began(tell_main, wait, kind, because):
     told = tell_main(f"""
-        import time
+        import threading
         async def main():
             loop = asyncio.get_running_loop()
+            # From Python 3.14, a job that finishes at once does not pause its task.
+            loop.call_soon((paused := threading.Event()).set)
             {wait}
             print("woke")
     """)
@@ -132,6 +134,34 @@ def test_socket(tell_main, read):
 )
 def test_a_timer_that_was_noted_late_keeps_its_delay(noted, said):
     assert words.setting(noted) == said
+
+
+def test_a_timeout_is_as_long_as_it_was_written(tell_main):
+    told = tell_main("""
+        import time
+        async def main():
+            try:
+                scope = asyncio.timeout(0.3)
+                time.sleep(0.005)
+                async with scope:
+                    await asyncio.sleep(100)
+            except TimeoutError:
+                print("too late")
+    """)
+    assert "300 ms timeout" in told.why("too late")
+
+
+def test_a_rescheduled_timeout_is_as_long_as_its_new_deadline(tell_main):
+    told = tell_main("""
+        async def main():
+            try:
+                async with asyncio.timeout(50) as scope:
+                    scope.reschedule(asyncio.get_running_loop().time() + 0.2)
+                    await asyncio.sleep(100)
+            except TimeoutError:
+                print("too late")
+    """)
+    assert " ms timeout" in told.why("too late")
 
 
 def test_job_in_a_process_pool_is_not_said_to_run_in_a_thread(tell_main):

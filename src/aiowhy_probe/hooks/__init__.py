@@ -16,6 +16,7 @@ from aiowhy_probe.hooks import (
     signals,
     steps,
     tasks,
+    timeouts,
     watches,
 )
 
@@ -28,6 +29,7 @@ def install(
     debug_stacks.install()
     steps.install(on_unseen_loop=loops.join_from_step)
     scheduling.install()
+    timeouts.install()
     loops.install(on_loop)
     tasks.install()
     lean_loop.install()

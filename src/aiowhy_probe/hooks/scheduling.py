@@ -6,12 +6,12 @@ from _thread import get_ident
 from collections.abc import Callable
 from itertools import count
 from sys import _getframe
-from types import BuiltinFunctionType
+from types import BuiltinFunctionType, MethodType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
 from aiowhy_probe.format import QUEUED
-from aiowhy_probe.hooks import debug_stacks, patching, signals, steps, unsafe_calls, watches
+from aiowhy_probe.hooks import debug_stacks, patching, signals, steps, timeouts, unsafe_calls, watches
 from aiowhy_probe.hooks.stamps import Stamped, StampedTimer
 from aiowhy_probe.hooks.steps import StepMethod, run_task_step
 from aiowhy_probe.lanes import NO_LANE, Lane
@@ -200,8 +200,11 @@ def _stamp_timer(loop: Any, delay: float, callback: Any, args: tuple[Any, ...]) 
 
 def note_timer(step: int, delay: float, callback: Any) -> tuple[int, float]:
     """The number of a new timer, and when it is due."""
-    now = clock.now()
-    due = now + delay if delay > 0 else now
+    if type(callback) is MethodType and (span := timeouts.span_of(callback)):
+        now, due = span
+    else:
+        now = clock.now()
+        due = now + delay if delay > 0 else now
     timer = _next_timer()
     # A sleep's line is the one at which its task pauses.
     site = 0 if callback is _WAKE_SLEEPER else sites.user_site(_getframe(2), _TIMER_DEPTH)
