@@ -223,7 +223,18 @@ def test_long_names_and_lists_leave_every_list_in_sight(view):
 
 
 def test_ten_thousand_tasks_are_all_there_but_few_are_drawn(view):
-    page = view(CROWD.format(tasks=10_000, turns=1))
+    # With no gather(), whose callbacks are steps on the page if the machine holds one up.
+    page = view("""
+        import asyncio
+
+        async def worker():
+            await asyncio.sleep(0)
+
+        async def main():
+            await [asyncio.create_task(worker()) for _ in range(10_000)][-1]
+
+        asyncio.run(main())
+    """)
     expect(page.locator(".notices")).to_be_hidden()
     expect(page.locator(".ready .count")).to_have_text("10,000")
     page.keyboard.press("f")
