@@ -7,6 +7,7 @@ So the flag is believed until one of those happens. From then on the ways to rea
 import asyncio
 import concurrent.futures
 import weakref
+from collections import deque
 from collections.abc import Callable
 from itertools import count
 from operator import call
@@ -22,6 +23,9 @@ _LONGEST_MESSAGE = 2000
 _DEEPEST_TRACEBACK = 60
 # How many of the failures that stay unread are looked at again in one flush.
 _MOST_POLLED = 2000
+# asyncio clears its flag before it reports, and the collector clears weak references before that. So a
+# failure that seems read is remembered this much longer, in case its report is on the way.
+_REPORT_SECONDS = 2.0
 _Future = asyncio.Future
 _ThreadFuture = concurrent.futures.Future
 _next_error = count(1).__next__
@@ -58,6 +62,8 @@ class _Error:
 _by_future: dict[int, _Error] = {}
 _open: list[_Error] = []
 _fresh: list[_Error] = []
+# Each with the time at which it can be forgotten.
+_settled: deque[tuple[float, _Error]] = deque()
 # The one that asyncio itself has just read, to pass it on to another future or to log it.
 _in_transit: _Error | None = None
 _hooked: set[tuple[type, str]] = set()
@@ -78,7 +84,7 @@ def hook_reporting(loop_type: type) -> None:
 def forget() -> None:
     global _in_transit
     _in_transit = None
-    for known in (_by_future, _open, _fresh):
+    for known in (_by_future, _open, _fresh, _settled):
         known.clear()
 
 
@@ -106,12 +112,15 @@ def note_unread(closing: bool) -> None:
     """Write down what has become of each exception. Runs in any thread, so it holds no future."""
     fresh, older = _fresh[:], _open[: None if closing else _MOST_POLLED]
     del _fresh[: len(fresh)], _open[: len(older)]
+    now = clock.real.perf_counter()
     for error in older + fresh:
         if error.fate == format.UNREAD:
             # Had it gone while neither read nor hidden, asyncio would have reported it.
             flag, fate = ("_state", format.GONE) if error.hidden[1] else ("_log_traceback", format.READ)
             # No Python code runs in between, so this thread never holds the last reference to the future.
-            if not any(map(getattr, map(call, [error.ref]), [flag], [False])):
+            is_set = any(map(getattr, map(call, [error.ref]), [flag], [False]))
+            # The loop's thread may have reported it meanwhile.
+            if not is_set and error.fate == format.UNREAD:
                 error.fate = fate
         if closing and error.fate == format.UNREAD:
             # Its earlier row may have been dropped with the oldest part of the trace.
@@ -119,7 +128,11 @@ def note_unread(closing: bool) -> None:
         error.write()
         if error.fate == format.UNREAD:
             _open.append(error)
-        elif _by_future.get(error.future) is error:
+        else:
+            _settled.append((now + _REPORT_SECONDS, error))
+    while _settled and _settled[0][0] < now:
+        _, error = _settled.popleft()
+        if _by_future.get(error.future) is error:
             _by_future.pop(error.future, None)
 
 
@@ -285,13 +298,21 @@ def _note_report(loop: Any = None, context: Any = None, *_: Any) -> None:
     if _reports_on_purpose(caller):
         return
     error = _by_future.get(id(future))
-    if error is None or error.exception != id(exception):
+    if error is None or not _is_still_about(error, exception):
         error = _passed_on(exception) or _new_error(exception)
     how = format.IN_CALLBACK if future is None else format.NOT_HIDDEN
     error.hidden = (0, format.BY_SHUTDOWN if reporter == "_cancel_all_tasks" else how)
     handler = loop.get_exception_handler()
     error.fate = format.READ if handler is not None and _is_users_function(handler) else format.LOGGED
     error.write()
+
+
+def _is_still_about(error: _Error, exception: BaseException) -> bool:
+    """Once an error is settled, its future and exception may go, and leave both their ids to others."""
+    return error.exception == id(exception) and (
+        error.fate == format.UNREAD
+        or (error.fate == format.READ and error.value == describe_error(exception))
+    )
 
 
 def _reports_on_purpose(caller: FrameType | None) -> bool:
