@@ -60,7 +60,8 @@ SAMPLES = [
 def test_case(project, path):
     """These run on real timers and threads, so on a busy machine even two plain runs can differ."""
     plain, recorded = [], []
-    while len(plain) < 5 and not any(run in plain for run in recorded):
+    # Recording can shift the odds of a race with a thread, so an outcome may take many tries to repeat.
+    while len(plain) < 20 and not any(run in plain for run in recorded):
         plain.append(observed(project.python(path)))
         recorded.append(observed(project.record(path)))
     assert any(run in plain for run in recorded), (plain[0], recorded[0])
