@@ -101,7 +101,7 @@ def test_woken_by_what_it_began(tell_main, wait, kind, because):
         import threading
         async def main():
             loop = asyncio.get_running_loop()
-            # From Python 3.14, a job that finishes at once does not pause its task.
+            # On newer Pythons, a job that finishes at once does not pause its task.
             loop.call_soon((paused := threading.Event()).set)
             {wait}
             print("woke")

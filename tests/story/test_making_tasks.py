@@ -180,9 +180,12 @@ def test_one_loop_calling_into_another(tell):
         import threading
         async def remote():
             print("over there")
+            paused.wait()
         async def main():
+            asyncio.get_running_loop().call_soon(paused.set)
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(remote(), other))
             print("back here")
+        paused = threading.Event()
         other = asyncio.new_event_loop()
         threading.Thread(target=other.run_forever, name="Other", daemon=True).start()
         while not other.is_running():
@@ -190,7 +193,7 @@ def test_one_loop_calling_into_another(tell):
         asyncio.run(main())
     """)
     assert told.printing("over there")["cause"] == {"kind": "created", "step": 1}
-    assert "main submitted remote at line 6, from another loop" in told.why("over there")
+    assert "main submitted remote at line 8, from another loop" in told.why("over there")
     assert told.printing("back here")["cause"]["kind"] == "thread"
     assert "in Other" in told.story
 
