@@ -136,32 +136,28 @@ def test_a_timer_that_was_noted_late_keeps_its_delay(noted, said):
     assert words.setting(noted) == said
 
 
-def test_a_timeout_is_as_long_as_it_was_written(tell_main):
-    told = tell_main("""
+@pytest.mark.parametrize(
+    ("before", "inside", "said"),
+    [
+        ("scope = asyncio.timeout(0.3); time.sleep(0.005)", "pass", "300 ms timeout"),
+        ("scope = asyncio.timeout(50)", "scope.reschedule(loop.time() + 0.2)", " ms timeout"),
+    ],
+    ids=["as written", "rescheduled"],
+)
+def test_a_timeout_is_as_long_as_it_was_set(tell_main, before, inside, said):
+    told = tell_main(f"""
         import time
         async def main():
+            loop = asyncio.get_running_loop()
             try:
-                scope = asyncio.timeout(0.3)
-                time.sleep(0.005)
+                {before}
                 async with scope:
+                    {inside}
                     await asyncio.sleep(100)
             except TimeoutError:
                 print("too late")
     """)
-    assert "300 ms timeout" in told.why("too late")
-
-
-def test_a_rescheduled_timeout_is_as_long_as_its_new_deadline(tell_main):
-    told = tell_main("""
-        async def main():
-            try:
-                async with asyncio.timeout(50) as scope:
-                    scope.reschedule(asyncio.get_running_loop().time() + 0.2)
-                    await asyncio.sleep(100)
-            except TimeoutError:
-                print("too late")
-    """)
-    assert " ms timeout" in told.why("too late")
+    assert said in told.why("too late")
 
 
 def test_job_in_a_process_pool_is_not_said_to_run_in_a_thread(tell_main):
