@@ -194,6 +194,8 @@ def test_the_program_outlives_aiowhy(project):
         async def main():
             print("ready", flush=True)
             await asyncio.to_thread(input)
+            # A job that finishes at once may not pause its task.
+            await asyncio.sleep(0)
             print("carried on")
         asyncio.run(main())
     """)
@@ -204,7 +206,7 @@ def test_the_program_outlives_aiowhy(project):
         assert run.communicate("\n") == ("carried on\n", "")
     shown = project.json("show")
     assert shown["complete"]
-    assert shown["steps"][-1]["output"][-1] == "carried on"
+    assert shown["steps"][-1]["output"] == ["carried on"]
 
 
 SHOWS_START_UP = """
