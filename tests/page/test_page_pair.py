@@ -28,6 +28,29 @@ def test_compare_shows_both_starts_from_their_first_difference(project, visit):
     expect(page.locator(".why .tag")).to_have_count(2)
 
 
+@needs_eager
+def test_the_verdict_shows_names_as_code_and_output_as_it_was_printed(project, visit):
+    program = project.write("""
+        import asyncio
+
+        async def greet():
+            print("run `<i>make</i>` now")
+
+        async def main():
+            task = asyncio.create_task(greet(), name="<b>greeter</b>")
+            print('say " `hello`')
+            await task
+
+        asyncio.run(main())
+    """)
+    assert project.aiowhy("compare", "--html", "pair.html", program).returncode == 1
+    verdict = visit(project.folder / "pair.html").locator("#verdict")
+    expect(verdict.locator("h2")).to_contain_text('"say " `hello`" where eager start prints "run `<i>make</i>` now"')
+    expect(verdict.locator("code")).to_contain_text(["<b>greeter</b>", "create_task"])
+    expect(verdict.locator("p")).not_to_contain_text("`")
+    expect(verdict.locator("b, i")).to_have_count(0)
+
+
 def test_explore_shows_the_passing_and_the_failing_run(project, visit):
     result = project.aiowhy(
         "explore", "--jobs", "1", "--html", "pair.html", CASES / "coffee_stamps" / "bug.py"

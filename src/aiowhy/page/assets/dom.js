@@ -16,6 +16,12 @@ function present(children) {
   return children.flat().filter(Boolean);
 }
 
+// A sentence with its `marked` parts as code. What it quotes is the program's output, and stays as written.
+export function withCode(sentence) {
+  const parts = sentence.split(/(?<!\S)(?:(".*")|`([^`]+)`)/);
+  return parts.map((part, index) => (part && index % 3 === 2 ? el("code", part) : part));
+}
+
 export function button(classes, onClick, ...children) {
   const element = el(`button.${classes}`, ...children);
   element.addEventListener("click", onClick);

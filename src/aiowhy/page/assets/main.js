@@ -1,5 +1,5 @@
 // The page as a whole: one run or two, with what they share.
-import { button, el, fill } from "./dom.js";
+import { button, el, fill, withCode } from "./dom.js";
 import { setUpKeys } from "./keys.js";
 import { NONE } from "./numbers.js";
 import { Run } from "./run.js";
@@ -63,8 +63,8 @@ class Page {
     fill(
       byId("verdict"),
       hasDifference && button("difference", () => this.#goToStart(), "Go to first difference"),
-      el("h2", headline),
-      sentences.map((sentence) => el("p.text", sentence)),
+      el("h2", withCode(headline)),
+      sentences.map((sentence) => el("p.text", withCode(sentence))),
     );
   }
 

@@ -1,5 +1,5 @@
 // The explanation of what is selected: a step, a task or a finding.
-import { button, el, fill, withAttributes } from "./dom.js";
+import { button, el, fill, withAttributes, withCode } from "./dom.js";
 import { NONE, formatTime, grouped } from "./numbers.js";
 
 const MOST_EVENTS = 50;
@@ -79,7 +79,7 @@ function findingCard(run, cursor) {
   return [
     el("p.sentence", el("span.tag", `! ${rule}`), el("span.text", place)),
     el("p.detail.text", message),
-    fix && el("p.detail.text", el("b", "Fix: "), fix),
+    fix && el("p.detail.text", el("b", "Fix: "), withCode(fix)),
     el("ul.events", evidence.map(fact)),
   ];
 }
