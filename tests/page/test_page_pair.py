@@ -45,7 +45,9 @@ def test_the_verdict_shows_names_as_code_and_output_as_it_was_printed(project, v
     """)
     assert project.aiowhy("compare", "--html", "pair.html", program).returncode == 1
     verdict = visit(project.folder / "pair.html").locator("#verdict")
-    expect(verdict.locator("h2")).to_contain_text('"say " `hello`" where eager start prints "run `<i>make</i>` now"')
+    expect(verdict.locator("h2")).to_contain_text(
+        '"say " `hello`" where eager start prints "run `<i>make</i>` now"'
+    )
     expect(verdict.locator("code")).to_contain_text(["<b>greeter</b>", "create_task"])
     expect(verdict.locator("p")).not_to_contain_text("`")
     expect(verdict.locator("b, i")).to_have_count(0)

@@ -34,8 +34,15 @@ class Told:
     @property
     def story(self):
         """All of `aiowhy show`, with no line wrapped."""
+        return self._unwrapped("show", "--all")
+
+    @property
+    def findings(self):
+        return self._unwrapped("check")
+
+    def _unwrapped(self, *command):
         environment = {**self._project.environment, "COLUMNS": "1000"}
-        return self._project.aiowhy("show", "--all", self._trace, env=environment).stdout
+        return self._project.aiowhy(*command, self._trace, env=environment).stdout
 
 
 @pytest.fixture

@@ -246,3 +246,17 @@ def test_an_exception_is_described_without_side_effects(tell):
     """)
     assert told.result.stdout == ""
     assert [task["exception"]["message"] for task in told.tasks[1:]] == ["order 7 failed", "plain, 8", ""]
+
+
+def test_a_message_of_several_lines_reads_as_one(tell):
+    told = tell(r"""
+        async def validate():
+            raise ValueError("2 errors\r\n\n  no price\n  no \x1b[31mname\n")
+        async def main():
+            asyncio.create_task(validate())
+            await asyncio.sleep(0)
+        asyncio.run(main())
+    """)
+    message = r"ValueError: 2 errors ↵ no price ↵ no \x1b[31mname"
+    assert f"raised {message} (line 3)" in told.story
+    assert f"validate failed with {message}, but" in told.findings

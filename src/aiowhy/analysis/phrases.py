@@ -317,7 +317,7 @@ def raised(model: Model, task: int) -> str:
     failure = model.tasks.failure(task)
     if failure is None:
         return "raised an exception"
-    error = ": ".join(filter(None, [failure["type"], words.clipped(failure["message"], 200)]))
+    error = words.error(failure["type"], failure["message"])
     lines = [site for site in failure.get("traceback", ()) if model.sites[site].is_user]
     return f"raised {error}" + (f" ({model.sites.place(lines[-1])})" if lines else "")
 

@@ -5,6 +5,7 @@ from math import ceil
 
 MOST_NAMED = 3
 _MOST_SHORTFALL = 0.00045
+_LONGEST_MESSAGE = 200
 
 
 def duration(seconds: float) -> str:
@@ -40,6 +41,12 @@ def listed(items: Sequence[str], total: int | None = None, most: int = MOST_NAME
     if total > len(named):
         named.append(f"{total - len(named):,} more")
     return " and ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
+
+
+def error(kind: str, message: str) -> str:
+    """An exception on one line, as in `ValueError: 2 errors ↵ no price ↵ no name`."""
+    lines = filter(None, map(str.strip, message.splitlines()))
+    return ": ".join(filter(None, [kind, clipped(" ↵ ".join(lines), _LONGEST_MESSAGE)]))
 
 
 def clipped(text: str, most: int) -> str:

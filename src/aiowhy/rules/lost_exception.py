@@ -136,7 +136,7 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
     task, step, hidden = errors.task[row], errors.step[row], int(errors.hidden[row])
     frames = [site for site in error["traceback"] if site and not sites[site].is_asyncio]
     own = [site for site in frames if sites.is_user[site]]
-    raised = ": ".join(filter(None, [error["type"], words.clipped(error["message"], 200)]))
+    raised = words.error(error["type"], error["message"])
     evidence = []
     if task != NONE and (own or run.users_task[task]):
         who = model.tasks.label(task)
