@@ -296,7 +296,7 @@ def waiting_for(model: Model, step: int) -> str:
         rows = [row for row in timers.where("step", step) if not timers.site[row]]
         return timer_delay(model, rows[-1]) if rows else _WAITING_FOR[state]
     if state in (format.TASK, format.GATHER, format.WAIT, format.TASK_GROUP, format.FUTURE):
-        awaited = model.awaited_tasks(step)
+        awaited = model.awaited_tasks(step) or model.shielded_tasks(step)
         if awaited and not model.tasks.internal[awaited[0]]:
             names = task_names(model, awaited)
             return f"its task group ({names})" if state == format.TASK_GROUP else names

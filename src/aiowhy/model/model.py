@@ -8,13 +8,15 @@ import numpy as np
 from aiowhy.model.assembly import PROTOCOL_CALLBACK, Assembly
 from aiowhy.model.cancels import describe_cancels
 from aiowhy.model.causes import Causes
+from aiowhy.model.kinds import End
 from aiowhy.model.output import Output
 from aiowhy.model.places import callback_name
 from aiowhy.model.processes import describe_loops, describe_process, what_is_missing
 from aiowhy.model.steps import Steps
-from aiowhy.model.table import NONE, Table
+from aiowhy.model.table import NONE, Groups, Table
 from aiowhy.model.tasks import Tasks
 from aiowhy.trace.reader import Trace, read_trace
+from aiowhy_probe import format
 
 
 class Model:
@@ -95,6 +97,34 @@ class Model:
             if first != NONE
             for task in range(first, min(first + count, len(self.tasks)))
         ]
+
+    def shielded_tasks(self, step: int) -> list[int]:
+        """The task of `await shield(work())`. The future that is awaited there does not lead to it."""
+        made = self._shielded.of(step).tolist() if self.steps.state.item(step) == format.FUTURE else []
+        return [task for task in made if self.tasks.site[task] == self.steps.site[step]]
+
+    def tasks_of_as_completed(self, step: int) -> list[int]:
+        """For a wait whose tasks are not on record, the unfinished ones of the latest as_completed()."""
+        steps, tasks = self.steps, self.tasks
+        if steps.state.item(step) != format.WAIT or self.awaited_tasks(step):
+            return []
+        made = self._as_completed.of(steps.task.item(step))
+        made = made[tasks.step[made] <= step]
+        made = made[tasks.step[made] == tasks.step[made].max(initial=NONE)]
+        unfinished: list[int] = made[
+            (tasks.end[made] == End.PENDING) | (tasks.last_step[made] > step)
+        ].tolist()
+        return unfinished
+
+    @cached_property
+    def _shielded(self) -> Groups:
+        """By the step that made them."""
+        return Groups(np.where(self.tasks.made_through("shield"), self.tasks.step, NONE))
+
+    @cached_property
+    def _as_completed(self) -> Groups:
+        """By parent."""
+        return Groups(np.where(self.tasks.made_through("as_completed"), self.tasks.parent, NONE))
 
 
 def load_model(path: Path) -> Model:

@@ -75,6 +75,10 @@ class Tasks:
     def steps_of(self, task: int) -> Indexes:
         return self._steps.by_task.of(task)
 
+    def made_through(self, function: str) -> Flags:
+        """The tasks that this function of asyncio's made."""
+        return self._sites.flags(lambda via: via.is_asyncio and via.function == function)[self.via]
+
     @cached_property
     def start(self) -> Codes:
         """A Start. An older task counts as lazy: nothing shows how it began."""

@@ -21,6 +21,15 @@ _MOST_LISTED = 8
 _HANDOVER_SECONDS = 0.05
 
 _FIX_RELEASE = "Release it on every path: `async with` does."
+_FIX_HOLDER_WAITS = (
+    "Its holder is waiting too. Release it before that wait, or end that wait without taking it."
+)
+# By the number of locks in the cycle.
+_CYCLE_FIXES = (
+    "Remove one of these awaits.",
+    "Release it before waiting for the task.",
+    "Take the locks in the same order everywhere.",
+)
 # By what the task waits for, the likeliest culprit first.
 _FIXES = {
     format.LOCK: _FIX_RELEASE,
@@ -141,22 +150,21 @@ def _describe_cycle(run: Run, holders: Holders, waits: Waits, steps: list[int], 
     steps = steps[first:] + steps[:first]
     names = [model.actor(step) for step in steps]
     locks = np.count_nonzero(one_of(model.steps.state[steps], *FOR_LOCK))
-    if len(steps) == 1:
+    if len(steps) == 1 and not locks:
+        message = f"{names[0]} waits for itself to end."
+        fix = "Leave asyncio.current_task() out of the tasks that it waits for."
+    elif len(steps) == 1:
         message = f"{names[0]} waits for {waiting_for(model, steps[0])} that it holds itself."
         fix = "Release it before taking it again, also after an error or a timeout: `async with` does."
     else:
         message = f"{words.listed(names, most=4)} wait for each other in a cycle."
-        fix = (
-            "Take the locks in the same order everywhere."
-            if locks > 1
-            else "Release it before waiting for the task."
-        )
+        fix = _CYCLE_FIXES[min(int(locks), 2)]
     if time != np.inf:
         lasted = words.duration(time - model.steps.end[steps].max())
         message += f" It lasted {lasted}, until a cancellation broke it."
     evidence = [fact for step in steps[:_MOST_LISTED] for fact in _wait_facts(run, holders, step, time)]
     place = next((site for step in steps if (site := _site(run, step))), 0)
-    return Fault(model.sites[place], message, fix if locks else "Remove one of these awaits.", evidence)
+    return Fault(model.sites[place], message, fix, evidence)
 
 
 def _describe_leak(run: Run, holders: Holders, waiting: Indexes) -> Fault:
@@ -185,11 +193,14 @@ def _describe_stranded(run: Run, holders: Holders, waiting: Indexes, time: float
     for position, count in repeats(np.arange(len(waiting)), steps.site[waiting])[:_MOST_LISTED]:
         evidence += _wait_facts(run, holders, int(waiting[position]), time, others=count - 1)
     step = int(waiting[0])
+    fix = _FIXES.get(int(steps.state[step]), _FIXES[format.FUTURE])
+    if Waits(run, holders, time).is_held_across_a_wait(int(holders.awaited[step])):
+        fix = _FIX_HOLDER_WAITS
     yield Fault(
         model.sites[_site(run, step)],
         f"{model.actor(step)} waits for {waiting_for(model, step)} for ever: every task is waiting, "
         "and no timer, socket, thread, child process or signal handler is left to wake one.",
-        _FIXES.get(int(steps.state[step]), _FIXES[format.FUTURE]),
+        fix,
         evidence + _last_failure(run, int(steps.loop[step]), time),
     )
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from aiowhy.analysis.spans import run_starts
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
-from aiowhy.model.table import Flags, Groups, Indexes, Times, pick
+from aiowhy.model.table import Flags, Indexes, Times, pick
 from aiowhy.rules.settings import Settings
 from aiowhy.rules.syntax import Syntax, bare_name, mentions, walk
 from aiowhy_probe import format
@@ -65,11 +65,6 @@ class Run:
         tasks, sites = self.model.tasks, self.model.sites
         function = np.where(sites.is_user[tasks.function], tasks.function, 0)
         return np.where(tasks.site != 0, tasks.site, function)
-
-    @cached_property
-    def tasks_made_in(self) -> Groups:
-        """By step."""
-        return Groups(self.model.tasks.step)
 
     @cached_property
     def is_over(self) -> Flags:

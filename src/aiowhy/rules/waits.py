@@ -11,7 +11,7 @@ from aiowhy.analysis.holders import Hold, Holders
 from aiowhy.model import NONE
 from aiowhy.model.kinds import End
 from aiowhy.rules.run import Run
-from aiowhy.rules.syntax import bare_name, last_name, walk
+from aiowhy.rules.syntax import bare_name, covers, last_name
 from aiowhy_probe import format
 
 FOR_LOCK = (format.LOCK, format.SEMAPHORE)
@@ -56,6 +56,18 @@ class Waits:
             for hold in holds
         )
 
+    def is_held_across_a_wait(self, lock: int) -> bool:
+        """Whether each holder is waiting inside the `async with` that took it: no release is missing."""
+        model = self._model
+
+        def waits_inside(hold: Hold) -> bool:
+            statement = self._run.syntax.path(model.sites[hold.site])[-1:]
+            is_paused = hold.task != NONE and self.pause(hold.task) != NONE
+            return is_paused and any(isinstance(each, ast.AsyncWith) for each in statement)
+
+        holds = self.holds(lock) if lock != NONE else []
+        return bool(holds) and all(map(waits_inside, holds))
+
     def _needs(self, node: Node) -> list[Node]:
         if node.is_lock:
             holders = {hold.task for hold in self.holds(node.number)}
@@ -64,20 +76,29 @@ class Waits:
         state = self._model.steps.state[step] if step != NONE else format.NO_TASK
         if state in FOR_LOCK and (lock := int(self._holders.awaited[step])) != NONE:
             return [Node(lock, is_lock=True)]
+        if state == format.FUTURE:
+            return [Node(task) for task in self._model.shielded_tasks(step)]
         if state in FOR_TASKS and (state != format.WAIT or self._waits_for_all(step)):
             return [Node(task) for task in self._model.awaited_tasks(step)]
-        return [Node(task) for task in self._shielded(step)] if state == format.FUTURE else []
+        return [Node(task) for task in self._looped_over(step)]
 
-    def _shielded(self, step: int) -> list[int]:
-        """The task of `await shield(work())`. The future that is awaited there does not lead to it."""
-        model, tasks = self._model, self._model.tasks
-        made: list[int] = self._run.tasks_made_in.of(step).tolist()
-        return [
-            task
-            for task in made
-            if tasks.site[task] == model.steps.site[step]
-            and model.sites[tasks.via[task]].function == "shield"
-        ]
+    def _needs_one(self, node: Node) -> bool:
+        """Whether any one of its needs is enough."""
+        return node.is_lock or bool(self._looped_over(self.pause(node.number)))
+
+    def _looped_over(self, step: int) -> list[int]:
+        """The unfinished tasks, if the step paused in a loop over an as_completed() with no timeout."""
+        model, syntax = self._model, self._run.syntax
+        tasks = model.tasks_of_as_completed(step) if step != NONE else []
+        if not tasks:
+            return []
+        made, paused = model.sites[model.tasks.site[tasks[0]]], model.sites[model.steps.site[step]]
+        inside = made.file == paused.file and any(
+            covers(each, paused.line) for each in syntax.path(made)[-1:]
+        )
+        calls = [node for node in syntax.expressions(made) if isinstance(node, ast.Call)]
+        has_timeout = any(last_name(call) == "as_completed" and call.keywords for call in calls)
+        return tasks if inside and not has_timeout else []
 
     def _waits_for_all(self, step: int) -> bool:
         nodes = self._run.syntax.expressions(self._model.sites[self._model.steps.site[step]])
@@ -96,7 +117,7 @@ class Waits:
             if (node := pending.pop()) not in needs:
                 needs[node] = self._needs(node)
                 pending += needs[node]
-        stuck = _stuck(needs)
+        stuck = _stuck(needs, set(filter(self._needs_one, needs)))
         walked: set[Node] = set()
         for node in sorted(stuck):
             path = []
@@ -123,22 +144,47 @@ class Waits:
             or "enter_async_context" in map(last_name, syntax.expressions(site))
             or isinstance(path[-1], ast.AsyncWith)
             or any(isinstance(each, ast.AsyncWith) and each.lineno == site.line for each in path)
-            or any(
-                isinstance(node, ast.Expr)
-                and isinstance(node.value, ast.Call)
-                and last_name(node.value) == "release"
-                for node in walk(ast.iter_child_nodes(path[0]))
-            )
+            or _releases_when_done(ast.iter_child_nodes(path[0]), path)
         )
 
 
-def _stuck(needs: dict[Node, list[Node]]) -> set[Node]:
+def _releases_when_done(nodes: Iterable[ast.AST], taking: list[ast.stmt]) -> bool:
+    """Whether there is a release() on the ordinary way. `taking` is the path to the statement that takes.
+
+    A function that releases only when it gives up has taken the lock for other code to release.
+    """
+    conditions = {ast.unparse(each.test) for each in taking[:-1] if isinstance(each, ast.If)}
+    for node in nodes:
+        match node:
+            case ast.Expr(value=ast.Call() as call) if last_name(call) == "release":
+                return True
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.ExceptHandler():
+                inside = list(ast.iter_child_nodes(node)) if covers(node, taking[-1].lineno) else []
+            case ast.If() if node not in taking:
+                # The first reader takes a shared lock and the last releases it, each under its own condition.
+                shared = conditions and ast.unparse(node.test) not in conditions
+                blocks = [] if shared else [node.body, node.orelse]
+                inside = [each for block in blocks if block and not _gives_up(block) for each in block]
+            case _:
+                inside = list(ast.iter_child_nodes(node))
+        if _releases_when_done(inside, taking):
+            return True
+    return False
+
+
+def _gives_up(block: list[ast.stmt]) -> bool:
+    return isinstance(block[-1], ast.Raise | ast.Return | ast.Break | ast.Continue)
+
+
+def _stuck(needs: dict[Node, list[Node]], need_one: set[Node]) -> set[Node]:
     """What is left once all that can move has moved."""
     needed_by = defaultdict(list)
     for node, others in needs.items():
         for other in others:
             needed_by[other].append(node)
-    lacking = {node: min(len(others), 1) if node.is_lock else len(others) for node, others in needs.items()}
+    lacking = {
+        node: min(len(others), 1) if node in need_one else len(others) for node, others in needs.items()
+    }
     free = [node for node, count in lacking.items() if not count]
     for node in free:
         for waiter in needed_by[node]:
