@@ -1,6 +1,7 @@
 """Reading the user's source for what catches a CancelledError, and what can run after that."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -24,6 +25,9 @@ _CLEANUP_WORDS = frozenset(
     "abort aclose cancel clean cleanup close closed disconnect dispose drain exit finalize flush kill "  # noqa: SIM905
     "release rollback shutdown stop teardown terminate undo unlock unregister unsubscribe".split()
 )
+_WAITS_FOR_AN_END = ("communicate", "gather", "join", "wait", "wait_for")
+# In snake_case or camelCase.
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 
 Try = ast.Try | ast.TryStar
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -72,6 +76,12 @@ class Catcher:
     functions: list[tuple[str, Function]] = field(default_factory=list)
     # Whether the task can come to the cancelled await again.
     loops_back: bool = False
+    # Whether the handler may also end that loop: by a jump on some path, or by changing what the loop tests.
+    may_leave: bool = False
+    # Whether the handler asks something else to stop, which the task may then wait for.
+    stops: bool = False
+    # The variables in which the handler notes that the work was cancelled, for a report.
+    status: frozenset[str] = frozenset()
     # Whether the handler tries again by calling its own function.
     recurses: bool = False
     # Whether the handler is for cancellations alone, and keeps this one, or its function raises one later.
@@ -168,7 +178,8 @@ def _catch(level: _Level) -> tuple[Catcher, list[ast.stmt]] | None:
             if doubt is not None:
                 raising = _raising(handler)
                 if raising is not None:
-                    words = f"except {ast.unparse(handler.type)}" if handler.type else "except:"
+                    keyword = "except*" if isinstance(outer, ast.TryStar) else "except"
+                    words = f"{keyword} {ast.unparse(handler.type)}" if handler.type else "except:"
                     return catcher(handler, words, max(doubt, raising)), handler.body
                 break
         jump = outer.finalbody[-1] if outer.finalbody and level.inner not in outer.finalbody else None
@@ -190,6 +201,13 @@ def _read_handler(catcher: Catcher, levels: list[_Level], block: list[ast.stmt])
     catcher.recurses = any(
         isinstance(node, ast.Await) and last_name(node.value) == function.name for node in walk(block)
     )
+    catcher.may_leave = any(isinstance(node, ast.Return | ast.Break | ast.Raise) for node in walk(block))
+    catcher.stops = any(isinstance(node, ast.Call) and _asks_to_stop(node) for node in walk(block))
+    catcher.status = frozenset(
+        last_name(node.targets[0])
+        for node in walk(block)
+        if isinstance(node, ast.Assign) and "cancel" in ast.unparse(node.value).lower()
+    ) - {""}
     handlers = statement.handlers if isinstance(statement, Try) else []
     handler = next((each for each in handlers if each.body is block), None)
     if handler is None or last_name(handler.type) != "CancelledError":
@@ -201,6 +219,12 @@ def _read_handler(catcher: Catcher, levels: list[_Level], block: list[ast.stmt])
     catcher.defers = any(last_name(node.value) == handler.name for node in assignments) or any(
         last_name(node.exc) == "CancelledError" and not covers(statement, node.lineno) for node in raised
     )
+
+
+def _asks_to_stop(call: ast.Call) -> bool:
+    """As `process.terminate()` and `stop.set()` do."""
+    name, receiver = last_name(call), getattr(call.func, "value", None)
+    return name == "send_signal" or _is_cleanup(last_name(receiver) if name == "set" else name)
 
 
 def _is_flag(node: ast.AST | None) -> bool:
@@ -249,14 +273,17 @@ def _is_endless(loop: Loop) -> bool:
 def _follow(catcher: Catcher, levels: list[_Level], block: list[ast.stmt], winding_down: bool) -> None:
     """Collect what can run once the catcher's block has. After a worker's main loop, that is cleanup."""
     jump: ast.stmt | None = block[-1] if block else None
+    returned_from = ""
     for level in levels[1:]:
         outer = level.outer
         if isinstance(jump, ast.Return | ast.Break | ast.Continue):
             following = []
         else:
             winding_down |= level.is_last and catcher.tells and isinstance(level.inner, ast.If | ast.While)
+            if level.is_last and isinstance(level.inner, ast.AsyncFor) and returned_from == "__anext__":
+                catcher.loops_back = True
             if level.is_last and _goes_on_to_await(level.inner):
-                tidy = winding_down or _only_cleans_up(level.inner, [])
+                tidy = winding_down or _only_cleans_up(level.inner, stopped=False)
                 (catcher.cleanup if tidy else catcher.work).add(level.file, walk([level.inner]))
             following = _following(level)
             ends = (
@@ -266,18 +293,21 @@ def _follow(catcher: Catcher, levels: list[_Level], block: list[ast.stmt], windi
             )
             if (end := next(ends, None)) is not None:
                 following, jump = following[: end + 1], following[end]
+        stopped = catcher.stops or any(last_name(node) == "cancel" for node in walk(following))
         for statement in following:
-            tidy = winding_down or _only_cleans_up(statement, following) or _tests(statement, catcher.flags)
+            tidy = winding_down or _only_cleans_up(statement, stopped) or _tests(statement, catcher.flags)
+            tidy = tidy or not catcher.status.isdisjoint(map(last_name, own_nodes(statement)))
             (catcher.cleanup if tidy else catcher.work).add(level.file, walk([statement]))
         if isinstance(jump, ast.Raise):
             return
         if isinstance(outer, Function):
-            jump = None
+            jump, returned_from = None, outer.name
         elif isinstance(outer, Loop) and level.inner in outer.body and not isinstance(jump, ast.Return):
             if isinstance(jump, ast.Break):
                 winding_down = True
             else:
                 catcher.loops_back = True
+                catcher.may_leave |= isinstance(outer, ast.While) and not isinstance(outer.test, ast.Constant)
                 catcher.work.add(level.file, walk([outer]))
                 winding_down = _is_endless(outer)
             jump = None
@@ -313,15 +343,15 @@ def _tests(statement: ast.stmt, flags: frozenset[str]) -> bool:
     return isinstance(statement, ast.If) and not flags.isdisjoint(map(last_name, ast.walk(statement.test)))
 
 
-def _only_cleans_up(statement: ast.stmt, block: list[ast.stmt]) -> bool:
-    cancels_tasks = any(last_name(node) == "cancel" for node in walk(block))
+def _only_cleans_up(statement: ast.stmt, stopped: bool) -> bool:
+    """Once something has been `stopped`, waiting for its end is cleanup too."""
     awaited = [node.value for node in walk([statement]) if isinstance(node, ast.Await)]
     return bool(awaited) and all(
         any(_is_cleanup(last_name(node)) for node in ast.walk(value) if isinstance(node, ast.Call))
-        or (cancels_tasks and (not isinstance(value, ast.Call) or last_name(value) in ("gather", "wait")))
+        or (stopped and (not isinstance(value, ast.Call) or last_name(value) in _WAITS_FOR_AN_END))
         for value in awaited
     )
 
 
 def _is_cleanup(name: str) -> bool:
-    return name == "__aexit__" or not _CLEANUP_WORDS.isdisjoint(name.lower().split("_"))
+    return name == "__aexit__" or not _CLEANUP_WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))

@@ -47,7 +47,7 @@ def faults(run: Run) -> Iterator[Fault]:
         is_work = _test_for_work(run, int(rows[first]), int(inner[first]), catcher, stopping[first])
         if is_work is None:
             continue
-        pauses = _first_pauses(model, rows[alike], until[alike], is_work)
+        pauses = _first_pauses(model, rows[alike], until[alike], is_work, catcher.may_leave)
         if len(found := np.flatnonzero(pauses != NONE)):
             shown = alike[found[0]]
             yield _describe(model, rows[shown], inner[shown], pauses[found[0]], catcher, len(found))
@@ -150,16 +150,19 @@ def _can_tell(run: Run, row: int, catcher: Catcher) -> bool:
     return bool(by_user or cancels.by[row] == Canceller.SHUTDOWN or model.sites[cancels.via[row]].is_asyncio)
 
 
-def _first_pauses(model: Model, rows: Indexes, until: Indexes, is_work: IsWork) -> Indexes:
+def _first_pauses(model: Model, rows: Indexes, until: Indexes, is_work: IsWork, may_leave: bool) -> Indexes:
     """After each of these cancellations, which are alike, the first step that paused at work."""
     steps = model.steps
     step = model.table("cancels").delivered[rows]
-    cancelled_at = model.sites[steps.site[steps.previous[step[0]]]]
+    cancelled = steps.previous[step]
+    cancelled_at = model.sites[steps.site[cancelled[0]]]
+    unwinding = np.full(len(rows), may_leave)
     found, searching = np.full(len(rows), NONE, np.int32), np.arange(len(rows))
     for _ in range(_MOST_PAUSES):
         sites = np.unique(steps.site[step])
         working = [site for site in sites if site and is_work(model.sites[site], cancelled_at)]
-        at_work = np.isin(steps.site[step], working)
+        unwinding[searching] &= _may_still_unwind(model, cancelled[searching], step)
+        at_work = np.isin(steps.site[step], working) & ~unwinding[searching]
         found[searching[at_work]] = step[at_work]
         step = steps.next[step]
         goes_on = ~at_work & (step != NONE) & (step < until[searching])
@@ -167,6 +170,29 @@ def _first_pauses(model: Model, rows: Indexes, until: Indexes, is_work: IsWork) 
         if not len(step):
             break
     return found
+
+
+def _may_still_unwind(model: Model, cancelled: Indexes, step: Indexes) -> Flags:
+    """The cancelled await can pause on its way out, as a task group does, and a condition for its lock.
+
+    That looks like another round of the loop, except that a new round waits as the cancelled one did.
+    """
+    steps = model.steps
+    unwinds: Flags = steps.state[step] != steps.state[cancelled]
+    if (in_group := steps.state[step] == format.TASK_GROUP).any():
+        unwinds |= in_group & ~np.isin(step, model.tasks.step)
+    unwinds &= steps.site[step] == steps.site[cancelled]
+    return unwinds
+
+
+def _fix(construct: str) -> str:
+    if construct.startswith("except"):
+        return _FIX
+    if construct.endswith("finally"):
+        return "A jump out of `finally` drops the exception. Move it after the `try` statement."
+    if construct.startswith("with "):
+        return "Make the context manager let CancelledError through: it should suppress Exception at most."
+    return _FIX_SUPPRESS
 
 
 def _describe(model: Model, row: Index, inner: Index, step: Index, catcher: Catcher, count: int) -> Fault:
@@ -177,7 +203,7 @@ def _describe(model: Model, row: Index, inner: Index, step: Index, catcher: Catc
     return Fault(
         catcher.site,
         f"{label} was cancelled, but `{catcher.construct}` caught that, and the task carried on.",
-        _FIX_SUPPRESS if "suppress" in catcher.construct else _FIX,
+        _fix(catcher.construct),
         [
             Fact(f"{canceller(model, int(row))} cancelled {label}", cancels.site[row], cancels.step[row]),
             Fact(f"CancelledError was raised in {where}{at(model, raised_at)}", raised_at, delivered),
