@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from aiowhy.analysis.phrases import at
+from aiowhy.analysis.phrases import at, runner_of
 from aiowhy.model import NONE
 from aiowhy.model.kinds import Canceller, End, Start
 from aiowhy.model.table import Flags, Indexes, Times, one_of, pick
@@ -26,17 +26,18 @@ def faults(run: Run) -> Iterator[Fault]:
         return
     time = pick(model.table("cancels").time, cancel, np.inf)
     stopped = _last_pauses(run, time)
-    excused = _already_cancelled(run) | _interrupted(run, time)
+    excused = _already_cancelled(run) | _interrupted(run, time) | _ended_by_exit(run, left)
     # A library's task that runs the user's code is the user's to end only if the user's line asked for it,
     # and while it stands in that code. A server's request is not, nor is the closing of a dropped generator.
     asked_for = (tasks.site != 0) & (pick(model.steps.site, stopped, 0) != 0)
     is_users = run.users_task & ((tasks.handler == 0) | asked_for)
     # One that another task waits for shares that task's fate, and needs no finding of its own.
     owners = left & (is_users | excused)
-    in_group = model.sites.flags(lambda via: via.function == "TaskGroup.create_task")[tasks.via]
+    in_group = tasks.made_through("TaskGroup.create_task")
     covered = run.awaited_in(stopped[owners & (stopped != NONE)]) | (
         in_group & pick(owners, tasks.parent, False)
     )
+    covered |= _wrapped(run, stopped[owners & ~excused & (stopped != NONE)])
     chosen = np.flatnonzero(left & is_users & ~excused & ~covered & run.judged)
     for task, count in repeats(chosen, run.task_site[chosen]):
         yield _describe(run, task, int(cancel[task]), int(stopped[task]), count)
@@ -97,6 +98,25 @@ def _interrupted(run: Run, time: Times) -> Flags:
     from_outside = np.isinf(time) & run.was_stopped
     interrupted: Flags = (np.isfinite(signalled) & (signalled <= time)) | from_outside
     return interrupted
+
+
+def _ended_by_exit(run: Run, left: Flags) -> Flags:
+    """The main task, when another ended the program with sys.exit()."""
+    tasks = run.model.tasks
+    exited = pick(np.isfinite(run.loop_times(format.LOOP_EXITED)), tasks.loop, False)
+    ended: Flags = left & exited & (tasks.parent == NONE)
+    ended[ended] = [bool(runner_of(run.model, task)) for task in np.flatnonzero(ended).tolist()]
+    return ended
+
+
+def _wrapped(run: Run, pauses: Indexes) -> Flags:
+    """The tasks that these steps waited for through shield() or as_completed(), which pass no cancel() on."""
+    model, tasks = run.model, run.model.tasks
+    wrapped = np.zeros(len(tasks), np.bool_)
+    makers = tasks.parent[tasks.made_through("shield") | tasks.made_through("as_completed")]
+    for step in pauses[np.isin(model.steps.task[pauses], makers)].tolist():
+        wrapped[model.shielded_tasks(step) or model.tasks_of_as_completed(step)] = True
+    return wrapped
 
 
 def _describe(run: Run, task: int, cancel: int, stopped: int, count: int) -> Fault:

@@ -11,7 +11,9 @@ def creation(model: Model, task: Index) -> list[Fact]:
     step, site = tasks.step[task], tasks.site[task]
     if step == NONE:
         return []
-    return [Fact(f"{model.actor(step)} created {tasks.label(task)}{at(model, site)}", site, step)]
+    submitted = model.steps.source[step] == format.THREAD and model.causes.relay[step]
+    deed = "another thread submitted" if submitted else f"{model.actor(step)} created"
+    return [Fact(f"{deed} {tasks.label(task)}{at(model, site)}", site, step)]
 
 
 def pause(model: Model, step: Index) -> Fact:

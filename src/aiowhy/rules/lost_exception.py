@@ -6,7 +6,7 @@ from itertools import takewhile
 import numpy as np
 
 from aiowhy.analysis import words
-from aiowhy.analysis.phrases import at
+from aiowhy.analysis.phrases import at, raised
 from aiowhy.model import NONE
 from aiowhy.model.kinds import End
 from aiowhy.model.places import NO_SITE, Site
@@ -136,7 +136,7 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
     task, step, hidden = errors.task[row], errors.step[row], int(errors.hidden[row])
     frames = [site for site in error["traceback"] if site and not sites[site].is_asyncio]
     own = [site for site in frames if sites.is_user[site]]
-    raised = words.error(error["type"], error["message"])
+    failure = words.error(error["type"], error["message"])
     evidence = []
     if task != NONE and (own or run.users_task[task]):
         who = model.tasks.label(task)
@@ -154,6 +154,8 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
         who = f"The future of {sites[own[0]].name}" if own and not errors.site[row] else "A future"
         submitted = run.passed_by_name(bare_name(sites[own[0]])) if own else None
         place = sites[errors.site[row]] if errors.site[row] else submitted or sites[(own or [0])[-1]]
+    if task != NONE and error["type"].endswith("ExceptionGroup"):
+        evidence += _group_failures(run, int(task))
     last = (own or [0])[-1]
     if step != NONE and (task != NONE or not own):
         evidence.append(Fact(f"it failed{at(model, last)}", step=step))
@@ -163,8 +165,23 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
     ending = ending if for_good else _SO_FAR
     if errors.via[row]:
         evidence.append(Fact(f"it was cancelled{at(model, errors.via[row])}", errors.via[row]))
-    message = f"{who} failed with {raised}, but {ending.format(at=at(model, errors.via[row]))}."
+    message = f"{who} failed with {failure}, but {ending.format(at=at(model, errors.via[row]))}."
     return Fault(place, message, fix, evidence, count, frames[frames.index(own[0]) :] if own else frames)
+
+
+def _group_failures(run: Run, task: int) -> list[Fact]:
+    """An exception group's message does not say what went wrong. The last failures in its task groups do."""
+    model, tasks = run.model, run.model.tasks
+    failed = np.flatnonzero((tasks.end == End.RAISED) & tasks.made_through("TaskGroup.create_task"))
+    members = failed[tasks.parent[failed] == task]
+    leaves = members[:0]
+    while len(members):
+        leaves = np.append(leaves, members[~np.isin(members, tasks.parent[failed])])
+        members = failed[np.isin(tasks.parent[failed], members)]
+    return [
+        Fact(f"in its task group, {model.actor(step)} {raised(model, model.steps.task[step])}", step=step)
+        for step in np.sort(tasks.last_step[leaves])[-words.MOST_NAMED :].tolist()
+    ]
 
 
 def _scheduled_at(run: Run, step: int) -> Site:
