@@ -418,3 +418,22 @@ def test_a_narrow_terminal_leaves_columns_out_and_keeps_names_whole(slow, projec
     table = project.aiowhy(*command).stdout.partition("coroutine")[2].partition("\n\n")[0]
     assert re.search(r"^background .*\d ms", table, re.MULTILINE)
     assert "…" not in table
+
+
+def test_a_child_process_and_a_barrier_go_by_their_own_names(slow):
+    report = slow("""
+        import sys
+        async def convert(barrier):
+            code = "import sys, time; sys.stdin.read(); time.sleep(0.2)"
+            child = await asyncio.create_subprocess_exec(sys.executable, "-c", code, stdin=-1, stdout=-1)
+            await child.communicate(b"x")
+            await barrier.wait()
+        async def publish(barrier):
+            await barrier.wait()
+        async def main():
+            barrier = asyncio.Barrier(2)
+            await asyncio.gather(convert(barrier), publish(barrier))
+    """)
+    assert "for a child process at" in chain(report, "convert")["text"]
+    assert "for a barrier at" in chain(report, "publish")["text"]
+    assert "_read_stream" not in str(report)

@@ -40,7 +40,7 @@ BY_ANOTHER_TASK = [
         "await thing.wait()",
         "await thing.wait()",
         "a barrier",
-        "filled the",
+        "opened the",
     ),
     (
         "event",
@@ -186,6 +186,22 @@ def test_child_process_shows_none_of_asyncios_helpers(tell_main):
     """)
     assert told.printing("woke")["cause"]["kind"] == "io"
     assert {step["task"] for step in told.steps} == {task["id"] for task in told.tasks} == {1}
+    assert "for a child process: await child.communicate" in told.story
+    assert "for asyncio" not in told.story
+
+
+def test_shield_that_is_cut_short_names_its_task(tell_main):
+    told = tell_main(
+        """
+        async def save():
+            await asyncio.sleep(100)
+        async def main():
+            asyncio.get_running_loop().call_soon(asyncio.current_task().cancel)
+            await asyncio.shield(save())
+    """,
+        status=1,
+    )
+    assert "for save: await asyncio.shield(save())" in told.story
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no loop handles signals there")

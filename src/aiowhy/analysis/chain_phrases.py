@@ -6,6 +6,7 @@ from aiowhy.analysis import words
 from aiowhy.analysis.chain import Doing, Link, Part
 from aiowhy.analysis.time_split import Wait
 from aiowhy.model import Model
+from aiowhy_probe import format
 
 # Shares of a link's time that are too small to name, and how many are named at most.
 _NOTABLE = 0.03
@@ -24,6 +25,7 @@ WAITING_FOR = {
     Wait.PROCESS: "for a child process",
     Wait.FUTURE: "for a future",
 }
+_EVENTS = {format.EVENT: "for an event", format.CONDITION: "for a condition", format.BARRIER: "for a barrier"}
 
 
 def code_at(model: Model, site: int) -> str:
@@ -97,6 +99,13 @@ def _waiting_for(model: Model, link: Link) -> str:
     return f"for {who(model, link)}{_at(model, link.site)}"
 
 
+def _event_at(model: Model, site: int) -> str:
+    """Conditions and barriers are counted as events, but a line that waits for one is told by its name."""
+    states = model.steps.state[model.steps.site == site]
+    kinds = [text for state, text in _EVENTS.items() if state in states]
+    return kinds[0] if len(kinds) == 1 else WAITING_FOR[Wait.EVENT]
+
+
 def _clause(model: Model, link: Link, part: Part) -> str:
     """A negative site counts the lines of a part that sums several."""
     several = f"{-part.site:,} other lines" if part.site < 0 else ""
@@ -104,6 +113,8 @@ def _clause(model: Model, link: Link, part: Part) -> str:
     if part.doing == Doing.RUNNING:
         return f"running{where}"
     if part.doing == Doing.WAITING:
+        if part.wait == Wait.EVENT and part.site > 0:
+            return _event_at(model, part.site) + where
         own = "on its own timer" if len(link.tasks) == 1 else "on their own timers"
         return (own if part.wait == Wait.TIMER else WAITING_FOR[part.wait]) + where
     code = several or (code_at(model, part.site) if part.site else "the loop's own work")

@@ -36,7 +36,7 @@ _WAKING = {
     format.SEMAPHORE: "released the semaphore",
     format.EVENT: "set the event",
     format.CONDITION: "notified the condition",
-    format.BARRIER: "filled the barrier",
+    format.BARRIER: "opened the barrier",
     format.QUEUE_GET: "put an item in the queue",
     format.QUEUE_PUT: "made room in the queue",
     format.QUEUE_JOIN: "finished the queue's last item",
@@ -300,6 +300,8 @@ def waiting_for(model: Model, step: int) -> str:
         if awaited and not model.tasks.internal[awaited[0]]:
             names = task_names(model, awaited)
             return f"its task group ({names})" if state == format.TASK_GROUP else names
+        if awaited and step in model.tasks.communicating:
+            return _WAITING_FOR[format.PROCESS]
         if (following := model.steps.next.item(step)) != NONE:
             kind = model.causes.kind.item(following)
             if (kind, state) == (Cause.TASK_DONE, format.FUTURE):

@@ -143,6 +143,8 @@ class TimeSplit:
         if self._since > 0 or steps.carried.any():
             for name in ("paused", "ready", "start", "end"):
                 columns[name] = np.maximum(columns[name], self._since)
+        if len(communicating := tasks.communicating):
+            columns["wait"][np.isin(columns["after"], communicating)] = Wait.PROCESS
         return Table(columns)
 
     def _last_turns(self) -> Table:

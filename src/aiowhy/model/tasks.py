@@ -141,6 +141,16 @@ class Tasks:
         return self._sites.flags(_is_housekeeping)[self.coroutine]
 
     @cached_property
+    def communicating(self) -> Indexes:
+        """The steps that paused in communicate(), which gathers asyncio's tasks for a child's pipes."""
+        tends = self._sites.flags(
+            lambda site: _is_housekeeping(site) and site.function.startswith("Process.")
+        )
+        steps = unique(self.step[tends[self.coroutine]])
+        communicating: Indexes = steps[pick(self._steps.state, steps, 0) == format.GATHER]
+        return communicating
+
+    @cached_property
     def id(self) -> Indexes:
         return public_ids(~self.internal)
 
