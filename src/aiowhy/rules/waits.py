@@ -10,8 +10,9 @@ import numpy as np
 from aiowhy.analysis.holders import Hold, Holders
 from aiowhy.model import NONE
 from aiowhy.model.kinds import End
+from aiowhy.rules.releasing import taker_releases
 from aiowhy.rules.run import Run
-from aiowhy.rules.syntax import bare_name, covers, last_name
+from aiowhy.rules.syntax import covers, last_name
 from aiowhy_probe import format
 
 FOR_LOCK = (format.LOCK, format.SEMAPHORE)
@@ -29,6 +30,7 @@ class Waits:
     def __init__(self, run: Run, holders: Holders, time: float) -> None:
         """An infinite `time` stands for the end of the record."""
         self._run, self._model, self._holders, self._time = run, run.model, holders, time
+        self._releasing: dict[int, bool] = {}
 
     def pause(self, task: int) -> int:
         """The step after which the task is waiting, or NONE if it is runnable or done."""
@@ -137,43 +139,9 @@ class Waits:
         return all(self._releases_it_itself(hold) for lock in locks for hold in self.holds(lock))
 
     def _releases_it_itself(self, hold: Hold) -> bool:
-        syntax, site = self._run.syntax, self._model.sites[hold.site]
-        path = syntax.path(site)
-        return bool(path) and (
-            bare_name(site) == "__aenter__"
-            or "enter_async_context" in map(last_name, syntax.expressions(site))
-            or isinstance(path[-1], ast.AsyncWith)
-            or any(isinstance(each, ast.AsyncWith) and each.lineno == site.line for each in path)
-            or _releases_when_done(ast.iter_child_nodes(path[0]), path)
-        )
-
-
-def _releases_when_done(nodes: Iterable[ast.AST], taking: list[ast.stmt]) -> bool:
-    """Whether there is a release() on the ordinary way. `taking` is the path to the statement that takes.
-
-    A function that releases only when it gives up has taken the lock for other code to release.
-    """
-    conditions = {ast.unparse(each.test) for each in taking[:-1] if isinstance(each, ast.If)}
-    for node in nodes:
-        match node:
-            case ast.Expr(value=ast.Call() as call) if last_name(call) == "release":
-                return True
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef() | ast.ExceptHandler():
-                inside = list(ast.iter_child_nodes(node)) if covers(node, taking[-1].lineno) else []
-            case ast.If() if node not in taking:
-                # The first reader takes a shared lock and the last releases it, each under its own condition.
-                shared = conditions and ast.unparse(node.test) not in conditions
-                blocks = [] if shared else [node.body, node.orelse]
-                inside = [each for block in blocks if block and not _gives_up(block) for each in block]
-            case _:
-                inside = list(ast.iter_child_nodes(node))
-        if _releases_when_done(inside, taking):
-            return True
-    return False
-
-
-def _gives_up(block: list[ast.stmt]) -> bool:
-    return isinstance(block[-1], ast.Raise | ast.Return | ast.Break | ast.Continue)
+        if hold.site not in self._releasing:
+            self._releasing[hold.site] = taker_releases(self._run.syntax, self._model.sites[hold.site])
+        return self._releasing[hold.site]
 
 
 def _stuck(needs: dict[Node, list[Node]], need_one: set[Node]) -> set[Node]:
