@@ -348,9 +348,18 @@ def _only_cleans_up(statement: ast.stmt, stopped: bool) -> bool:
     awaited = [node.value for node in walk([statement]) if isinstance(node, ast.Await)]
     return bool(awaited) and all(
         any(_is_cleanup(last_name(node)) for node in ast.walk(value) if isinstance(node, ast.Call))
+        or _is_sentinel(value)
         or (stopped and (not isinstance(value, ast.Call) or last_name(value) in _WAITS_FOR_AN_END))
         for value in awaited
     )
+
+
+def _is_sentinel(value: ast.expr) -> bool:
+    """Whether a producer tells its consumers that it has ended, as with `put(None)` or `put(DONE)`."""
+    match value:
+        case ast.Call(func=ast.Attribute(attr="put"), args=[item]):
+            return ast.unparse(item) == "None" or last_name(item).isupper()
+    return False
 
 
 def _is_cleanup(name: str) -> bool:

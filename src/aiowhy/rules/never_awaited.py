@@ -72,7 +72,10 @@ def _made_at(run: Run, row: int) -> tuple[Site, bool]:
     for called in (True, False):
         if place := run.passed_by_name(name, near, called=called):
             return place, called
-    return (sites[site] if site else coroutine), True
+    # With no line of the user's in a callback, the loop called it itself, as it does a protocol's methods.
+    in_callback = dropped.step[row] != NONE and run.model.steps.task[dropped.step[row]] == NONE
+    by_loop = in_callback and bare_name(sites[run.model.steps.callback[dropped.step[row]]]) == name
+    return (sites[site], True) if site else (coroutine, not by_loop)
 
 
 def _discards_a_call(path: list[ast.stmt]) -> bool:

@@ -21,8 +21,8 @@ IsWork = Callable[[Site, Site], bool]
 # How many of the pauses after a cancellation are looked at.
 _MOST_PAUSES = 200
 _FIX = "Let CancelledError through: catch Exception instead, or end the handler with `raise`."
-_FIX_SUPPRESS = (
-    "suppress() cannot tell this task's cancellation from that of a task which it awaits. "
+_FIX_AWAITED = (
+    "That line cannot tell this task's cancellation from that of a task which it awaits. "
     "Wait with asyncio.wait([task]), or raise again if asyncio.current_task().cancelling()."
 )
 
@@ -185,14 +185,16 @@ def _may_still_unwind(model: Model, cancelled: Indexes, step: Indexes) -> Flags:
     return unwinds
 
 
-def _fix(construct: str) -> str:
+def _fix(construct: str, awaited_a_task: bool) -> str:
+    if awaited_a_task and construct.endswith(("CancelledError", "CancelledError)")):
+        return _FIX_AWAITED
     if construct.startswith("except"):
         return _FIX
     if construct.endswith("finally"):
         return "A jump out of `finally` drops the exception. Move it after the `try` statement."
     if construct.startswith("with "):
         return "Make the context manager let CancelledError through: it should suppress Exception at most."
-    return _FIX_SUPPRESS
+    return "Let CancelledError through: suppress Exception at most."
 
 
 def _describe(model: Model, row: Index, inner: Index, step: Index, catcher: Catcher, count: int) -> Fault:
@@ -203,7 +205,7 @@ def _describe(model: Model, row: Index, inner: Index, step: Index, catcher: Catc
     return Fault(
         catcher.site,
         f"{label} was cancelled, but `{catcher.construct}` caught that, and the task carried on.",
-        _fix(catcher.construct),
+        _fix(catcher.construct, inner == row and steps.waited[delivered] in (format.TASK, format.GATHER)),
         [
             Fact(f"{canceller(model, int(row))} cancelled {label}", cancels.site[row], cancels.step[row]),
             Fact(f"CancelledError was raised in {where}{at(model, raised_at)}", raised_at, delivered),
