@@ -15,9 +15,9 @@ class Table:
         self.name = name
         self.width = layout.size
         self.pack = layout.pack
-        self._rows = bytearray()
+        self.rows = bytearray()
         self._valued: list[tuple[bytes, object]] = []
-        self.add: Callable[[bytes], None] = self._rows.extend
+        self.add: Callable[[bytes], None] = self.rows.extend
 
     def put(self, *fields: float) -> None:
         self.add(self.pack(*fields))
@@ -31,8 +31,8 @@ class Table:
             valued = self._valued[:]
             del self._valued[: len(valued)]
             return b"".join([row for row, _ in valued]), [value for _, value in valued]
-        rows = bytes(self._rows)
-        del self._rows[: len(rows)]
+        rows = bytes(self.rows)
+        del self.rows[: len(rows)]
         return rows, []
 
 

@@ -2,9 +2,9 @@
 
 import threading
 import weakref
-from _thread import get_ident
+from _thread import RLock, get_ident
 from asyncio import BaseEventLoop
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
@@ -18,6 +18,7 @@ LANE = "_aiowhy_lane"
 
 step_numbers = count(1)
 _next_lane = count(1).__next__
+_never: Callable[[], bool] = bool
 
 
 class Lane:
@@ -30,9 +31,10 @@ class Lane:
         "delivered",
         "description",
         "id",
+        "is_lean",
         "joined",
-        "lean_thread",
         "outer",
+        "own_thread",
         "since",
         "source",
         "start",
@@ -54,11 +56,12 @@ class Lane:
         # The thread in which the loop is running, or 0.
         self.thread = 0
         # The same, but 0 as well while a signal handler runs: calls from this thread need no closer look.
-        self.lean_thread = 0
-        # Whether the loop runs on asyncio's own code, which `hooks.lean_loop` stands in for.
+        self.own_thread = 0
+        # Whether the loop is compiled, or runs on asyncio's own code. Lean hooks fit no other.
         self.stock = False
-        # Whether a compiled loop may be in debug mode. Asking it at every call would be slower.
         self.debug = False
+        # Whether a call comes from `own_thread` of a stock loop that is not in debug mode.
+        self.is_lean: Callable[[], bool] = _never
         # What is left of the lean loop's batch.
         self.turns: Iterator[int] = iter(())
         # The source and time of handles that the loop queued by itself, by their id.
@@ -67,20 +70,28 @@ class Lane:
         self.joined = 0
         self.description: dict[str, object] = {}
 
+    def claim(self, thread: int) -> None:
+        """Set `own_thread` to the calling thread, or to 0."""
+        self.own_thread, self.is_lean = thread, _never
+        if thread and self.stock and not self.debug:
+            # Asking a lock whether this thread holds it takes a third of the time of comparing idents.
+            lock: Any = RLock()
+            lock.acquire()
+            self.is_lean = lock._is_owned
+
+    def set_debug(self, enabled: bool) -> None:
+        self.debug, self.is_lean = enabled, _never
+        if self.own_thread == get_ident():
+            self.claim(self.own_thread)
+
     @property
     def open(self) -> OpenStep:
         return self.step, self.actor, self.cause, self.since, self.start, self.source
 
-    def enter_nested(self) -> None:
-        self.outer.append((self.step, self.actor, self.cause, self.since, self.start, self.source))
-
-    def leave_nested(self) -> None:
-        self.step, self.actor, self.cause, self.since, self.start, self.source = self.outer.pop()
-
 
 # Stands for the lane of a loop that has none yet. It matches no thread, so every call takes the careful path.
 # As a class attribute, only an instance of a built-in type leaves the lookup of a loop's own lane fast.
-NO_LANE: Any = SimpleNamespace(id=0, thread=0, lean_thread=0, step=0, between=0, stock=False, delivered={})
+NO_LANE: Any = SimpleNamespace(id=0, thread=0, own_thread=0, step=0, between=0, is_lean=_never, delivered={})
 
 everything: weakref.WeakSet[Lane] = weakref.WeakSet()
 running: dict[int, Lane] = {}
@@ -117,10 +128,13 @@ def started(loop: Any) -> Lane:
     any_ran = True
     lane = lane_of(loop)
     if not lane.thread:
-        lane.thread = lane.lean_thread = get_ident()
-        lane.stock = all(is_stock(getattr(loop, name, None)) for name in _SKIPPED_METHODS)
-        if not isinstance(loop, BaseEventLoop):
-            lane.between, lane.debug = -lane.id, loop.get_debug()
+        lane.thread = get_ident()
+        if isinstance(loop, BaseEventLoop):
+            lane.stock = all(is_stock(getattr(loop, name, None)) for name in _SKIPPED_METHODS)
+            lane.debug = getattr(loop, "_debug", True)
+        else:
+            lane.stock, lane.between, lane.debug = True, -lane.id, loop.get_debug()
+        lane.claim(lane.thread)
         running[lane.thread] = lane
         journal.tables["loops"].put(clock.now(), lane.id, format.LOOP_STARTED)
     if not lane.description:
@@ -136,7 +150,8 @@ def stopped(error: BaseException | None) -> None:
     lane = running.pop(get_ident(), None)
     if lane is None:
         return
-    lane.thread = lane.lean_thread = 0
+    lane.thread = 0
+    lane.claim(0)
     action = format.LOOP_STOPPED
     if isinstance(error, KeyboardInterrupt | SystemExit):
         action = format.LOOP_EXITED if isinstance(error, SystemExit) else format.LOOP_INTERRUPTED
@@ -146,7 +161,8 @@ def stopped(error: BaseException | None) -> None:
 def forget_running() -> None:
     """For when the hooks go, or the process has forked: no loop's end will be seen."""
     for lane in running.values():
-        lane.thread = lane.lean_thread = lane.joined = lane.step = 0
+        lane.thread = lane.joined = lane.step = 0
+        lane.claim(0)
         lane.outer.clear()
     running.clear()
 

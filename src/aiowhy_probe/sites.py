@@ -64,6 +64,9 @@ def _owner_of(file: str) -> int:
 
 
 owners = _Owners()
+# Files met so far that are not the user's, and the libraries' among them. A walk passes these frames quickly.
+foreign_files: set[str] = set()
+library_files: set[str] = set()
 
 _next_site = count(1).__next__
 # Every site so far, as [site, file, line, function, owner], and the code that each lies in.
@@ -80,6 +83,18 @@ def _site(file: str, line: int, function: str, owner: int, code: CodeType | None
         path = file if file.startswith("<") or not file else os.path.abspath(file)
         defined.append(([site, path, line, function, owner], code if owner == USER else None))
     return site
+
+
+class Pause:
+    """An await of the user's. While it is inside `code`, its task has yielded or waits for `wait`."""
+
+    __slots__ = ("code", "site", "wait")
+
+    def __init__(self, site: int, code: CodeType | None, wait: int) -> None:
+        self.site, self.code, self.wait = site, code, wait
+
+
+_NOT_MET = Pause(0, None, 0)
 
 
 class CodeSites:
@@ -101,8 +116,12 @@ class CodeSites:
         # One more than the code has, for the offset -1 of a frame that has not begun.
         self.known = [0] * (len(code.co_code) + 1)
         # For the user's code, what `hooks.pauses` has learned of each await.
-        self.pauses: list[Any] = self.known[:] if self.owner == USER else []
+        self.pauses = [_NOT_MET] * len(self.known) if self.owner == USER else []
         self.wait = wait_in(code) if self.owner == ASYNCIO else LIBRARY_WAITS.get(self.name, 0)
+        if owners[code.co_filename] in (LIBRARY, ASYNCIO, PROBE) and len(foreign_files) < _MOST_CODES:
+            foreign_files.add(code.co_filename)
+            if self.owner == LIBRARY:
+                library_files.add(code.co_filename)
 
     def _at_line(self, line: int) -> int:
         return _site(self.code.co_filename, line, self.name, self.owner, self.code)
@@ -133,16 +152,19 @@ def frame_site(frame: FrameType) -> int:
     return sites.known[frame.f_lasti] or sites[frame.f_lasti]
 
 
-def user_site(frame: FrameType | None, depth: int = -1) -> int:
-    """The innermost line of the user's code on this stack, within the current step and `depth` frames."""
-    while frame is not None and depth:
-        sites = known_code(id(frame.f_code)) or sites_of(frame.f_code)
-        if sites.owner == USER:
-            return sites.known[frame.f_lasti] or sites[frame.f_lasti]
-        if sites.owner == STEP_BOUNDARY:
+def user_site(frame: FrameType | None, depths: range = range(sys.maxsize)) -> int:
+    """The innermost line of the user's code on this stack, within the current step and `depths`."""
+    for _ in depths:
+        if frame is None:
             break
+        code = frame.f_code
+        if code.co_filename not in foreign_files:
+            sites = known_code(id(code)) or sites_of(code)
+            if sites.owner == USER:
+                return sites.known[frame.f_lasti] or sites[frame.f_lasti]
+            if sites.owner == STEP_BOUNDARY:
+                break
         frame = frame.f_back
-        depth -= 1
     return 0
 
 

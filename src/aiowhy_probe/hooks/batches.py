@@ -4,28 +4,25 @@ Each call made here adds about 3% to an empty step, so the plainest steps are sp
 that `steps.run_step` would give them, and every other handle goes there.
 """
 
-from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
+from types import BuiltinFunctionType, CoroutineType, MethodType
 from typing import Any
 
 from aiowhy_probe import clock, journal, sites, ticker
 from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
-from aiowhy_probe.hooks import naming, patching, steps, watches
-from aiowhy_probe.hooks.pauses import learn_pause, pause_of
-from aiowhy_probe.hooks.stamps import Handle, TimerHandle
-from aiowhy_probe.hooks.steps import close_step, done_source, settles
-from aiowhy_probe.hooks.task_types import TASK_TYPES
-from aiowhy_probe.hooks.watches import finish
+from aiowhy_probe.hooks import patching, steps, watches
+from aiowhy_probe.hooks.outcomes import outcome
+from aiowhy_probe.hooks.stamps import Handle, TimerHandle, reader_actors
+from aiowhy_probe.hooks.steps import close_step, done_source, settles, stepped_task
 from aiowhy_probe.lanes import Lane, step_numbers
-from aiowhy_probe.sites import known_code
+from aiowhy_probe.sites import callable_site
 
-_PYTHON_STEP, _PYTHON_WAKEUP = TASK_TYPES[1]._Task__step, TASK_TYPES[1]._Task__wakeup
-_watch_of = watches.by_id.get
-_add_step, _pack_step = journal.tables["steps"].add, journal.tables["steps"].pack
+_watches = watches.by_id
+_step_rows, _pack_step = journal.tables["steps"].rows, journal.tables["steps"].pack
 
 
-def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
-    """Run the handles that are ready now. `polled` holds the ids of those that I/O has just queued."""
-    now, run, loop = clock.now, steps.stock_run, lane.id
+def run_batch(lane: Lane, ready: Any) -> None:
+    """Run the handles that are ready now."""
+    now, run, loop, rows = clock.now, steps.stock_run, lane.id, _step_rows
     task: Any = None
     watch: Any = None
     # One reading of the clock ends a step and starts the next.
@@ -34,80 +31,72 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
         lane.turns = iter(range(len(ready)))
         for _ in lane.turns:
             handle = ready.popleft()
-            if handle._cancelled:
-                continue
-
-            # Only the first step of a task, and a step after a bare yield, are queued with no `since`.
-            if type(handle) is Handle and (
-                not (since := handle.since)
-                or (
+            kind = type(handle)
+            if kind is Handle:
+                lane.cause = cause = handle.cause
+                lane.since = since = handle.since
+                # Only the first step of a task, and a step after a bare yield, are queued with no `since`.
+                if not since or (
                     type(handle._callback) is BuiltinFunctionType
                     and handle._callback.__name__ == "task_wakeup"
-                )
-            ):
-                task = handle._callback.__self__
-                watch = _watch_of(id(task))
-                if watch is not None and (not watch.unsettled or settles(task, watch)):
-                    lane.source = FUTURE_CANCELLED if since and handle._args[0].cancelled() else QUEUED
-                    lane.actor = watch.serial
-                    lane.cause = handle.cause
-                    lane.since = since
-                    lane.start = start
-                    lane.step = step = next(step_numbers)
-                    run(handle)
-                    lane.step = 0
+                ):
+                    task = handle._callback.__self__
                     try:
-                        paused, own = task._coro, watch.sites
-                        if (
-                            own is not None
-                            and type(inner := paused.cr_await) is CoroutineType
-                            and (pause := own.pauses[paused.cr_frame.f_lasti] or learn_pause(own, paused))[0]
-                            is inner.cr_code
-                        ):
-                            _, site, state = pause
-                            if task._fut_waiter is None:
-                                state = YIELD
+                        watch = _watches[id(task)]
+                    except KeyError:
+                        watch = None
+                    if watch is not None and (not watch.unsettled or settles(task, watch)):
+                        lane.source = source = (
+                            FUTURE_CANCELLED if since and handle._args[0].cancelled() else QUEUED
+                        )
+                        lane.actor = actor = watch.serial
+                        lane.start = start
+                        lane.step = step = next(step_numbers)
+                        run(handle)
+                        lane.step = 0
+                        try:
+                            paused = task._coro
+                            if (
+                                watch.pauses is not None
+                                and type(inner := paused.cr_await) is CoroutineType
+                                and (pause := watch.pauses[paused.cr_frame.f_lasti]).code is inner.cr_code
+                            ):
+                                site = pause.site
+                                if task._fut_waiter is None:
+                                    state = YIELD
+                                else:
+                                    # The next step may collect this task, if nothing else holds it.
+                                    state = pause.wait
+                                    task = paused = inner = None
                             else:
-                                # The next step may collect this task, if nothing else holds it.
-                                paused = inner = None
-                        elif task.done():
-                            site, state = 0, finish(task, watch, step)
-                            if watch.unsettled:
-                                naming.after_step(watch, task, 0)
-                            # Letting go of a finished task can free much, which is no part of the next step.
-                            handle = task = paused = inner = None
-                        else:
-                            site, state = pause_of(paused, task._fut_waiter, step)
-                            if watch.unsettled:
-                                naming.after_step(watch, task, site)
-                            paused = inner = None
-                        watch.last_step = row = _pack_step(
-                            step, lane.actor, lane.cause, since, start, start := now(),
-                            site, state, loop, lane.source,
-                        )  # fmt: skip
-                        _add_step(row)
-                    except Exception as error:
-                        patching.fault(error)
-                    continue
+                                site, state = outcome(task, watch, step)
+                                # A finished task can free much, which is no part of the next step.
+                                handle = task = paused = inner = None
+                            watch.last_step = row = _pack_step(
+                                step, actor, cause, since, start, start := now(), site, state, loop, source
+                            )
+                            rows += row
+                        except Exception as error:
+                            patching.fault(error)
+                        continue
+                    task, actor = None, 0
+                else:
+                    lane.source = source = done_source(handle._args) if handle._args else QUEUED
+                    actor = _plain_actor(handle._callback)
+            elif kind in reader_actors:
+                lane.cause = cause = 0
+                lane.since = since = begun
+                lane.source = source = IO
+                actor = reader_actors[kind]
+            elif kind is TimerHandle:
+                lane.cause, lane.since, lane.source = cause, since, source = handle.cause, handle.since, TIMER
+                if actor := _plain_actor(handle._callback):
+                    handle.cause = 0
+            else:
+                actor = 0
 
-            task = paused = inner = None
-            actor = 0
-            function = handle._callback
-            if type(function) is MethodType:
-                function = function.__func__
-            if type(function) is FunctionType and (own := known_code(id(function.__code__))):
-                if type(handle) is Handle:
-                    if function is not _PYTHON_STEP and function is not _PYTHON_WAKEUP:
-                        lane.cause, lane.since = handle.cause, since
-                        lane.source = done_source(handle._args) if handle._args else QUEUED
-                        actor = -own.entry
-                elif polled and id(handle) in polled:
-                    lane.cause, lane.since, lane.source = 0, begun, IO
-                    actor = -own.entry
-                elif type(handle) is TimerHandle and own.entry:
-                    lane.cause, lane.since, lane.source = handle.cause, handle.since, TIMER
-                    actor, handle.cause = -own.entry, 0
-            function = None
+            if handle._cancelled:
+                continue
             if actor:
                 lane.actor = actor
                 lane.start = start
@@ -115,12 +104,8 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
                 run(handle)
                 lane.step = 0
                 handle = None
-                _add_step(_pack_step(
-                    step, actor, lane.cause, lane.since, start, start := now(), 0, NO_TASK, loop, lane.source
-                ))  # fmt: skip
+                rows += _pack_step(step, actor, cause, since, start, start := now(), 0, NO_TASK, loop, source)
             else:
-                if polled and id(handle) in polled:
-                    lane.delivered[id(handle)] = IO, begun
                 handle._run()
                 handle = None
                 start = now()
@@ -130,10 +115,20 @@ def run_batch(lane: Lane, ready: Any, polled: Any) -> None:
             ticker.let_through()
     except BaseException as error:
         if lane.step:
-            close_step(lane, task, watch)
+            close_step(lane, task if lane.actor > 0 else None, watch)
         handle = task = paused = inner = None
         patching.drop_frames(error)
         raise
 
 
 patching.unseen(run_batch, sites.STEP_FILE)
+
+
+def _plain_actor(callback: Any) -> int:
+    """Minus the site of a callback, or 0 if it needs a closer look."""
+    try:
+        if callback is not None and (type(callback) is not MethodType or stepped_task(callback) is None):
+            return -callable_site(callback)
+    except Exception as error:
+        patching.fault(error)
+    return 0

@@ -41,7 +41,10 @@ def _note_unseen(tasks: Iterable[Any], via: int) -> None:
 def _note_cancel(task: Any = None, *_: Any) -> None:
     if isinstance(task, TASK_TYPES) and not task.done():
         caller = _canceller(_getframe(2))
-        serial = watches.adopt(task).serial
+        watch = watches.adopt(task)
+        serial = watch.serial
+        if not watch.last_step:
+            watch.unsettled = watch.unsettled or 1
         via = sites.frame_site(caller) if caller else 0
         time = clock.now()
         journal.tables["cancels"].put(serial, lanes.current_step(), time, sites.user_site(caller), via)

@@ -11,6 +11,7 @@ import aiowhy_probe
 from aiowhy_probe import clock, format, journal, lanes, sites, thread_time
 from aiowhy_probe.hooks import (
     cancels,
+    compiled_loop,
     coroutines,
     failures,
     output,
@@ -41,6 +42,7 @@ def install(on_loop: Callable[[], None]) -> None:
 def _hook_methods(loop_type: type) -> None:
     patching.before(loop_type, "close", _note_close)
     patching.before(loop_type, "set_task_factory", _note_task_factory)
+    patching.before(loop_type, "set_debug", _note_debug)
     failures.hook_reporting(loop_type)
     unsafe_calls.hook_stop(loop_type)
 
@@ -55,6 +57,7 @@ def _hook_if_compiled(loop_type: Any) -> None:
     if issubclass(loop_type, asyncio.BaseEventLoop) or type(loop_type.call_soon) is FunctionType:
         return
     scheduling.install_compiled(loop_type)
+    compiled_loop.install(loop_type)
     _hook_methods(loop_type)
     run_forever = loop_type.run_forever
 
@@ -104,6 +107,12 @@ def _note_task_factory(loop: Any = None, factory: Any = None, *_: Any) -> None:
         eager = type(factory) is FunctionType and factory.__qualname__.startswith("create_eager_task_factory")
         site = sites.user_site(sys._getframe(1))
         journal.tables["task_factories"].put(clock.now(), site, lanes.lane_of(loop).id, eager)
+
+
+def _note_debug(loop: Any = None, enabled: object = True, *_: Any) -> None:
+    lane = getattr(loop, lanes.LANE, None)
+    if type(lane) is lanes.Lane:
+        lane.set_debug(enabled is not False)
 
 
 def _note_close(loop: Any = None, *_: Any) -> None:

@@ -13,7 +13,7 @@ _SERVING = frozenset({"run_asgi", "_handle_request", "_handle"})
 
 def before_step(watch: Watch, coroutine: Any) -> None:
     """For a task whose name is not settled. A user's coroutine is its own name."""
-    if watch.sites is not None:
+    if watch.pauses is not None:
         watch.unsettled = 0
     elif type(coroutine) is CoroutineType and coroutine.__name__ in _SERVING and coroutine.cr_frame:
         watch.request = _request_in(coroutine.cr_frame.f_locals)

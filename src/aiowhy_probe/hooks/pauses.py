@@ -11,7 +11,7 @@ from aiowhy_probe.format import EVENT, FUTURE, LOCK, YIELD
 from aiowhy_probe.hooks import watches
 from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.lanes import is_stock
-from aiowhy_probe.sites import LIBRARY, USER, known_code, owners, sites_of
+from aiowhy_probe.sites import LIBRARY, USER, known_code, library_files, owners, sites_of
 
 # Objects that stand between a coroutine and the one that it awaits, and offer no attribute for it.
 _GO_BETWEENS = frozenset(
@@ -81,28 +81,8 @@ def user_sites(coroutine: Any) -> list[int]:
     return [sites.frame_site(frame) for frame in frames if owners[frame.f_code.co_filename] == USER]
 
 
-def outcome(task: Any, watch: watches.Watch, step: int) -> tuple[int, int]:
-    """How a step left its task: the user's innermost line, and the kind of wait or of end."""
-    if task.done():
-        return 0, watches.finish(task, watch, step)
-    link, own = task._coro, watch.sites
-    if own is not None and type(inner := link.cr_await) is CoroutineType:
-        code, site, wait = own.pauses[link.cr_frame.f_lasti] or learn_pause(own, link)
-        if code is inner.cr_code:
-            return site, YIELD if task._fut_waiter is None else wait
-    return pause_of(link, task._fut_waiter, step)
-
-
-def learn_pause(own: sites.CodeSites, link: Any) -> tuple[CodeType | None, int, int]:
-    """Remember the code that this await is in, if that is a plain wait, with the site and the state."""
-    offset, code = link.cr_frame.f_lasti, link.cr_await.cr_code
-    wait = _plain_wait(id(code), 0)
-    pause = own.pauses[offset] = code if wait else None, own[offset], wait
-    return pause
-
-
 def pause_of(link: Any, waiter: Any, step: int) -> tuple[int, int]:
-    """The same for any paused coroutine. `waiter` is the future that its task awaits, if any."""
+    """The user's innermost line, and the kind of wait. `waiter` is the future that it awaits, if any."""
     chain: list[Any] = []
     while type(link) is CoroutineType:
         chain.append(link)
@@ -110,15 +90,22 @@ def pause_of(link: Any, waiter: Any, step: int) -> tuple[int, int]:
     if type(link) is not _FutureIter and (type(link) is not GeneratorType or link.gi_code is not _BARE_YIELD):
         chain += map(_as_coroutine, await_chain(link))
     site = wait = 0
-    while chain:
-        link = chain.pop()
-        own = known_code(id(link.cr_code)) or sites_of(link.cr_code)
-        if own.owner == USER:
-            site = own.known[link.cr_frame.f_lasti] or own[link.cr_frame.f_lasti]
-            break
-        # The outermost wait is the one that the user asked for, but a lock is worth knowing inside any other.
-        if own.wait and wait != LOCK and (own.owner != LIBRARY or wait == EVENT):
-            wait, waiting_in = own.wait, link
+    inner = None
+    chain.reverse()
+    for link in chain:
+        code = link.cr_code
+        if code.co_filename not in library_files or wait == EVENT:
+            own = known_code(id(code)) or sites_of(code)
+            if own.owner == USER:
+                pause = own.pauses[link.cr_frame.f_lasti]
+                if not pause.site:
+                    pause = _learn_pause(own, link.cr_frame.f_lasti, inner)
+                site = pause.site
+                break
+            # The outermost wait is the one that the user asked for, but a lock is worth knowing inside any.
+            if own.wait and wait != LOCK and (own.owner != LIBRARY or wait == EVENT):
+                wait, waiting_in = own.wait, link
+        inner = code
     if waiter is None:
         return site, YIELD
     if not wait:
@@ -126,6 +113,12 @@ def pause_of(link: Any, waiter: Any, step: int) -> tuple[int, int]:
     if wait in _FOR_TASKS:
         _note_target(wait, waiting_in.cr_frame.f_locals, step)
     return site, wait
+
+
+def _learn_pause(own: sites.CodeSites, offset: int, inner: CodeType | None) -> sites.Pause:
+    wait = _plain_wait(id(inner), 0)
+    pause = own.pauses[offset] = sites.Pause(own[offset], inner if wait else None, wait)
+    return pause
 
 
 def _as_coroutine(link: Any) -> Any:

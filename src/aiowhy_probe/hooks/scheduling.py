@@ -6,21 +6,20 @@ from _thread import get_ident
 from collections.abc import Callable
 from itertools import count
 from sys import _getframe
-from types import BuiltinFunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, sites
 from aiowhy_probe.format import QUEUED
 from aiowhy_probe.hooks import debug_stacks, patching, signals, steps, timeouts, unsafe_calls, watches
 from aiowhy_probe.hooks.stamps import Stamped, StampedTimer
-from aiowhy_probe.hooks.steps import StepMethod, run_task_step
 from aiowhy_probe.lanes import NO_LANE, Lane
 
 _next_call = count(1).__next__
 _next_timer = count(1).__next__
 _add_timer, _pack_timer = journal.tables["timers"].add, journal.tables["timers"].pack
 # A timer that is set further than this from the user's code is a library's own affair.
-_TIMER_DEPTH = 10
+_TIMER_DEPTHS = range(10)
 _WAKE_SLEEPER = asyncio.futures._set_result_unless_cancelled  # type: ignore[attr-defined]
 
 
@@ -41,10 +40,7 @@ def install() -> None:
 def install_compiled(loop_type: Any) -> None:
     """For a loop such as uvloop, whose handles are its own."""
     debug_stacks.hook_reporting(loop_type)
-    original = loop_type.call_soon
     _stamp_calls(loop_type, "call_soon", stock=False)
-    if patching.TESTED_PYTHON:
-        _route_task_steps(loop_type, original)
     _stamp_calls(loop_type, "call_soon_threadsafe", stock=False)
     _stamp_timers(loop_type, "call_later", stock=False)
     for name, source in (
@@ -53,33 +49,6 @@ def install_compiled(loop_type: Any) -> None:
         ("add_signal_handler", format.SIGNAL),
     ):
         _stamp_handlers(loop_type, name, source)
-
-
-def _route_task_steps(loop_type: Any, original: Any) -> None:
-    """Nobody sees the handle of a task's step, so its callback needs no disguise."""
-    careful = loop_type.call_soon
-
-    def call_soon(self: Any, callback: Any, *args: Any, context: Any = None) -> Any:
-        lane = self._aiowhy_lane
-        try:
-            if lane.lean_thread == get_ident() and not lane.debug:
-                if type(callback) is StepMethod:
-                    return original(self, run_task_step, lane, lane.step, 0.0, callback, context=context)
-                if type(callback) is BuiltinFunctionType and callback.__name__ == "task_wakeup":
-                    return original(
-                        self, run_task_step, lane, lane.step, clock.now(), callback, args[0], context=context
-                    )
-            return careful(self, callback, *args, context=context)
-        except BaseException as error:
-            patching.drop_frames(error)
-            raise
-
-    patching.replace(loop_type, "call_soon", call_soon)
-    patching.before(loop_type, "set_debug", _note_debug)
-
-
-def _note_debug(loop: Any, enabled: object = True) -> None:
-    lanes.lane_of(loop).debug = enabled is not False
 
 
 def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
@@ -92,7 +61,7 @@ def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
             if not patching.TESTED_PYTHON:
                 _notice_task(callback, self)
             if not stock or _will_accept(self, callback):
-                if lane.lean_thread == get_ident():
+                if lane.own_thread == get_ident():
                     source, cause = QUEUED, lane.step
                 else:
                     lane = lanes.lane_of(self)
@@ -159,7 +128,12 @@ def _stamp_timers(loop_type: Any, name: str, stock: bool) -> None:
                 args = _positional(args, kwargs, "when" if stock else "delay")
             if len(args) >= 2 and isinstance(args[0], int | float) and callable(args[1]):
                 delay = args[0] - _loop_time(self) if stock else args[0]
-                stamped = _stamp_timer(self, delay, args[1], args[2:])
+                lane = lanes.lane_of(self)
+                step = lane.step
+                if lane.own_thread != get_ident():
+                    step = 0
+                    unsafe_calls.note(lane, "call_later")
+                stamped = stamp_timer(lane, step, delay, args[1], args[2:])
                 args = (args[0], stamped, *args[2:]) if stock else (args[0], stamped)
         except Exception as error:
             patching.fault(error)
@@ -185,15 +159,9 @@ def _loop_time(loop: Any) -> float:
     return now if isinstance(now, int | float) else 0.0
 
 
-def _stamp_timer(loop: Any, delay: float, callback: Any, args: tuple[Any, ...]) -> StampedTimer:
-    stamped = StampedTimer()
-    stamped._pending = 0
-    lane = lanes.lane_of(loop)
-    step = lane.step
-    if lane.lean_thread != get_ident():
-        step = 0
-        unsafe_calls.note(lane, "call_later")
+def stamp_timer(lane: Lane, step: int, delay: float, callback: Any, args: tuple[Any, ...]) -> StampedTimer:
     timer, due = note_timer(step, delay, callback)
+    stamped = StampedTimer()
     stamped._stamp, stamped._pending = (callback, args, lane, timer, due, format.TIMER), timer
     return stamped
 
@@ -207,7 +175,7 @@ def note_timer(step: int, delay: float, callback: Any) -> tuple[int, float]:
         due = now + delay if delay > 0 else now
     timer = _next_timer()
     # A sleep's line is the one at which its task pauses.
-    site = 0 if callback is _WAKE_SLEEPER else sites.user_site(_getframe(2), _TIMER_DEPTH)
+    site = 0 if callback is _WAKE_SLEEPER else sites.user_site(_getframe(2), _TIMER_DEPTHS)
     _add_timer(_pack_timer(timer, step, now, due, sites.callable_site(callback), site))
     return timer, due
 

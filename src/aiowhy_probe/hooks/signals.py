@@ -27,7 +27,8 @@ class _Handler:
         thread = get_ident()
         lane = lanes.running.get(thread) or lanes.Lane(0)
         journal.tables["signals"].put(lane.step, clock.now(), number)
-        lean_thread, lane.lean_thread = lane.lean_thread, 0
+        own_thread = lane.own_thread
+        lane.claim(0)
         handling.append(thread)
         try:
             return self.handler(number, frame)
@@ -37,7 +38,7 @@ class _Handler:
             raise
         finally:
             handling.pop()
-            lane.lean_thread = lean_thread and lane.thread
+            lane.claim(own_thread and lane.thread)
 
 
 def _unwrapped(handler: Any) -> Any:

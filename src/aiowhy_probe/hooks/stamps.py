@@ -1,6 +1,7 @@
 """The two ways in which a queued callback carries its cause."""
 
 import asyncio
+from functools import cache
 from typing import Any
 
 from aiowhy_probe import clock, journal
@@ -43,6 +44,16 @@ class TimerHandle(asyncio.TimerHandle):
 
 Handle.__module__ = TimerHandle.__module__ = asyncio.Handle.__module__
 
+# The handle of a socket's reader is queued again and again. Its class says what it calls, and that I/O did.
+reader_actors: dict[type, int] = {}
+
+
+@cache
+def reader_type(site: int) -> type:
+    kind = type("Handle", (asyncio.Handle,), {"__slots__": (), "__module__": Handle.__module__})
+    reader_actors[kind] = -site
+    return kind
+
 
 class Stamped:
     """A callback with its cause, for handles that we do not build. To all who look, it is the callback."""
@@ -82,16 +93,3 @@ class StampedTimer(Stamped):
     def __del__(self) -> None:
         if self._pending:
             _add_dropped(_pack_dropped(self._pending, clock.now()))
-
-
-class EagerStart:
-    """The call that builds an eager task, and so runs its first step."""
-
-    __slots__ = ("arguments", "cause", "coroutine", "initialize", "lane", "task")
-
-    arguments: dict[str, Any]
-    cause: int
-    coroutine: Any
-    initialize: Any
-    lane: Lane
-    task: Any

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from types import BuiltinFunctionType, CoroutineType, MethodType
+from types import BuiltinFunctionType, CoroutineType, FunctionType, MethodType
 from typing import Any
 
 from aiowhy_probe import clock, journal, lanes, sites, ticker
@@ -19,8 +19,8 @@ from aiowhy_probe.format import (
     UNKNOWN,
 )
 from aiowhy_probe.hooks import naming, patching, watches
-from aiowhy_probe.hooks.pauses import outcome
-from aiowhy_probe.hooks.stamps import EagerStart, Handle, Stamp, Stamped, StampedTimer, TimerHandle
+from aiowhy_probe.hooks.outcomes import outcome
+from aiowhy_probe.hooks.stamps import Handle, Stamp, Stamped, StampedTimer, TimerHandle
 from aiowhy_probe.hooks.task_types import TASK_TYPES
 from aiowhy_probe.hooks.watches import Watch, by_id
 from aiowhy_probe.lanes import Lane, step_numbers
@@ -48,39 +48,25 @@ def install(on_unseen_loop: Callable[[Lane], None]) -> None:
 
 
 def run_step(handle: Any) -> None:
-    """Run a handle, a stamped callback or an eager start as one recorded step."""
+    """Run a handle or a stamped callback as one recorded step."""
     opened = doomed = False
     kind = type(handle)
     try:
         callback, args, lane, cause, since, source = handle._stamp if kind is Stamped else _unwrap(handle)
-        if type(callback) is StepMethod:
-            task = callback.__self__
-        elif source == EAGER:
-            task = callback.task
-        else:
-            task = stepped_task(callback)
-            if source == QUEUED and args:
-                source = done_source(args) if task is None else _waking_source(task, args[0])
-
+        task = None if type(callback) is FunctionType else stepped_task(callback)
         if task is None:
             watch, actor = None, -callable_site(callback)
+            if source == QUEUED and args:
+                source = done_source(args)
         else:
             watch = by_id.get(id(task)) or watches.adopt(task)
             actor = watch.serial
+            if source == QUEUED and args and args[0] is task._fut_waiter and args[0].cancelled():
+                source = FUTURE_CANCELLED
             if watch.unsettled:
-                doomed = source != EAGER and task._must_cancel and _is_unstarted(task._coro)
-                naming.before_step(watch, callback.coroutine if source == EAGER else task._coro)
-
-        if not lane.thread:
-            _on_unseen_loop(lane)
-        if lane.step:
-            if lane.step == lane.joined and source != EAGER:
-                end_joined_step(lane)
-            else:
-                lane.enter_nested()
-        lane.actor, lane.cause, lane.since = actor, cause, since
-        lane.source, lane.start = source, clock.now()
-        lane.step = next(step_numbers)
+                doomed = task._must_cancel and _is_unstarted(task._coro)
+                naming.before_step(watch, task._coro)
+        _open_step(lane, actor, cause, since, source)
         opened = True
     except Exception as error:
         patching.fault(error)
@@ -88,8 +74,6 @@ def run_step(handle: Any) -> None:
     try:
         if kind is Stamped or kind is StampedTimer:
             handle._stamp[0](*handle._stamp[1])
-        elif kind is EagerStart:
-            handle.initialize(handle.task, handle.coroutine, **handle.arguments)
         else:
             stock_run(handle)
     except BaseException as error:
@@ -112,63 +96,62 @@ def run_step(handle: Any) -> None:
 patching.unseen(run_step, sites.STEP_FILE)
 
 
-def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: Any = None) -> None:
-    """What a compiled loop is given for a step of a compiled task. That spares a `Stamped` and most tests."""
-    task = callback.__self__
-    watch = by_id.get(id(task))
-    if watch is None or lane.step or after_step or (watch.unsettled and not settles(task, watch)):
-        stamped = Stamped()
-        stamped._stamp = callback, () if future is None else (future,), lane, cause, since, QUEUED
-        task = callback = future = None
-        try:
-            stamped()
-            return
-        except BaseException as error:
-            patching.drop_frames(error)
-            raise
-        finally:
-            del stamped
-    lane.source = source = FUTURE_CANCELLED if future is not None and future.cancelled() else QUEUED
-    lane.actor, lane.cause, lane.since = watch.serial, cause, since
-    lane.start = start = clock.now()
-    lane.step = step = next(step_numbers)
+def run_eager_step(
+    lane: Lane,
+    cause: int,
+    watch: Watch,
+    initialize: Any,
+    task: Any,
+    coroutine: Any,
+    arguments: dict[str, Any],
+) -> None:
+    """Build an eager task, which runs its first step."""
+    opened = False
     try:
-        if future is None:
-            callback()
-        else:
-            callback(future)
+        if watch.unsettled:
+            naming.before_step(watch, coroutine)
+        _open_step(lane, watch.serial, cause, clock.now(), EAGER)
+        opened = True
+    except Exception as error:
+        patching.fault(error)
+    try:
+        initialize(task, coroutine, **arguments)
     except BaseException as error:
         patching.drop_frames(error)
         raise
     finally:
-        try:
-            site, state = outcome(task, watch, step)
-            if watch.unsettled:
-                naming.after_step(watch, task, site)
-            row = _pack_step(
-                step, watch.serial, cause, since, start, clock.now(), site, state, lane.id, source
-            )
-            watch.last_step = row
-            _add_step(row)
-        except Exception as error:
-            patching.fault(error)
-        lane.step = 0
-        del task, callback, future
-    if start > ticker.next_check:
-        ticker.let_through()
+        if opened:
+            try:
+                close_step(lane, task, watch)
+            except Exception as error:
+                patching.fault(error)
+        task = coroutine = None
 
 
-patching.unseen(run_task_step, sites.STEP_FILE)
+patching.unseen(run_eager_step, sites.STEP_FILE)
+
+
+def _open_step(lane: Lane, actor: int, cause: int, since: float, source: int) -> None:
+    if not lane.thread:
+        _on_unseen_loop(lane)
+    if lane.step:
+        if lane.step == lane.joined and source != EAGER:
+            end_joined_step(lane)
+        else:
+            lane.outer.append((lane.step, lane.actor, lane.cause, lane.since, lane.start, lane.source))
+    lane.actor = actor
+    lane.cause = cause
+    lane.since = since
+    lane.source = source
+    lane.start = clock.now()
+    lane.step = next(step_numbers)
 
 
 def settles(task: Any, watch: Watch) -> bool:
     """Prepare an early step of a task. False if it needs a closer look, as the task may never start."""
     if task._must_cancel:
         return False
-    if watch.sites is None:
-        naming.before_step(watch, task._coro)
-    else:
-        watch.unsettled = 0
+    naming.before_step(watch, task._coro)
     return True
 
 
@@ -177,8 +160,6 @@ def close_step(lane: Lane, task: Any, watch: Any, doomed: bool = False) -> None:
     step = lane.step
     end = clock.now()
     site, state = (0, NO_TASK) if task is None else outcome(task, watch, step)
-    if task is not None and watch.unsettled:
-        naming.after_step(watch, task, site)
     if doomed and state == CANCELLED:
         state = NEVER_STARTED
     # The step is over already if the process has forked or the recording has ended.
@@ -190,7 +171,7 @@ def close_step(lane: Lane, task: Any, watch: Any, doomed: bool = False) -> None:
         if task is not None:
             watch.last_step = row
     if lane.outer:
-        lane.leave_nested()
+        lane.step, lane.actor, lane.cause, lane.since, lane.start, lane.source = lane.outer.pop()
     else:
         lane.step = 0
 
@@ -198,8 +179,6 @@ def close_step(lane: Lane, task: Any, watch: Any, doomed: bool = False) -> None:
 def _unwrap(handle: Any) -> Stamp:
     """The stamp of anything else that runs as a step."""
     kind = type(handle)
-    if kind is EagerStart:
-        return handle, (), handle.lane, handle.cause, clock.now(), EAGER
     stamped = handle
     if kind is not StampedTimer:
         stamped = handle._callback
@@ -230,10 +209,6 @@ def stepped_task(callback: Any) -> Any:
         if issubclass(type(owner), TASK_TYPES) and getattr(callback, "__name__", "") in _STEP_NAMES:
             return owner
     return None
-
-
-def _waking_source(task: Any, future: Any) -> int:
-    return FUTURE_CANCELLED if future is task._fut_waiter and future.cancelled() else QUEUED
 
 
 def done_source(args: tuple[Any, ...]) -> int:

@@ -9,11 +9,11 @@ from typing import Any
 
 from aiowhy_probe import clock, journal, lanes, sites
 from aiowhy_probe.hooks import debug_stacks, patching, steps, watches
-from aiowhy_probe.hooks.stamps import EagerStart
 from aiowhy_probe.hooks.task_types import HOOKED_TASK_TYPES
 from aiowhy_probe.hooks.watches import Watch
 
 _TASK_ARGUMENTS = frozenset({"loop", "name", "context", "eager_start"})
+_HAS_EAGER_TASKS = sys.version_info >= (3, 12)
 
 
 # A task that finished inside its constructor is given its name only afterwards.
@@ -31,28 +31,25 @@ def _hook_creation(task_type: Any) -> None:
 
     def __init__(self: Any, *args: Any, **arguments: Any) -> None:
         global _latest_eager
-        eager = watch = None
+        watch, eager = None, False
         try:
             coroutine = args[0] if len(args) == 1 else arguments.get("coro")
             loop = arguments.get("loop") or asyncio._get_running_loop()
             if loop is not None and (type(coroutine) is CoroutineType or asyncio.iscoroutine(coroutine)):
                 lane = lanes.lane_of(loop)
-                maker = lanes.current()
+                maker = lane if lane.is_lean() else lanes.current()
                 site, via = sites.user_and_entry_sites(_getframe(1))
                 watch = watches.watch_task(self, coroutine, lane.id, maker, clock.now(), site, via)
-                if arguments.get("eager_start") and lane.thread and _will_start(args, arguments):
-                    eager = EagerStart()
-                    eager.initialize, eager.task = initialize, self
-                    eager.coroutine, eager.arguments = coroutine, arguments
-                    eager.lane, eager.cause = lane, maker.step
+                if arguments.get("eager_start") and lane.thread:
+                    eager = _will_start(args, arguments)
         except Exception as error:
             patching.fault(error)
         try:
-            if eager is None:
-                initialize(self, *args, **arguments)
-            else:
-                steps.run_step(eager)
+            if eager and watch is not None:
+                steps.run_eager_step(lane, maker.step, watch, initialize, self, coroutine, arguments)
                 _latest_eager = watch
+            else:
+                initialize(self, *args, **arguments)
             if self._source_traceback:
                 debug_stacks.hide_hooks(self._source_traceback)
             if watch is not None and arguments.get("name") is not None:
@@ -65,7 +62,7 @@ def _hook_creation(task_type: Any) -> None:
             raise
         finally:
             # The traceback of an eager step's exception keeps this frame.
-            self = eager = coroutine = args = None  # type: ignore[assignment]
+            self = coroutine = args = None  # type: ignore[assignment]
 
     patching.replace(task_type, "__init__", __init__)
 
@@ -87,5 +84,6 @@ def _hook_naming(task_type: Any) -> None:
 
 
 def _will_start(args: tuple[Any, ...], arguments: dict[str, Any]) -> bool:
-    valid = len(args) == 1 and arguments.keys() <= _TASK_ARGUMENTS
-    return sys.version_info >= (3, 12) and valid and isinstance(arguments.get("context"), Context | None)
+    if not _HAS_EAGER_TASKS or len(args) != 1 or not _TASK_ARGUMENTS.issuperset(arguments):
+        return False
+    return (context := arguments.get("context")) is None or type(context) is Context

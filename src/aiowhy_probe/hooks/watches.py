@@ -15,13 +15,13 @@ _add_task, _pack_task = journal.tables["tasks"].add, journal.tables["tasks"].pac
 
 
 class Watch(weakref.ref[Any]):
-    __slots__ = ("handler", "key", "last_step", "name", "origin", "request", "serial", "sites", "unsettled")
+    __slots__ = ("handler", "key", "last_step", "name", "origin", "pauses", "request", "serial", "unsettled")
 
     key: int
     serial: int
-    # The sites of its coroutine, when that is the user's.
-    sites: sites.CodeSites | None
-    # For how many more steps to look for a better name.
+    # `CodeSites.pauses` of its coroutine, when that is the user's.
+    pauses: list[sites.Pause] | None
+    # How many more steps need a closer look: for a better name, or because it may never start.
     unsettled: int
     # The request that it serves, only during such a step.
     request: Any
@@ -36,6 +36,8 @@ by_id: dict[int, Watch] = {}
 
 # How many steps a library's task gets to reach the user's code that it is named after.
 NAMING_STEPS = 6
+# Where `cancel` cannot be hooked, any task may have been cancelled before its first step.
+_UNSEEN_CANCEL_STEPS = 0 if patching.TESTED_PYTHON else 1
 
 
 def watch_task(task: Any, coroutine: Any, loop: int, maker: Lane, time: float, site: int, via: int) -> Watch:
@@ -43,7 +45,7 @@ def watch_task(task: Any, coroutine: Any, loop: int, maker: Lane, time: float, s
     watch = Watch(task, _collected)
     watch.key = key = id(task)
     watch.serial = serial = next(_serials)
-    watch.name = watch.sites = watch.request = None
+    watch.name = watch.pauses = watch.request = None
     watch.handler = 0
     watch.last_step = b""
     watch.unsettled = NAMING_STEPS
@@ -53,7 +55,7 @@ def watch_task(task: Any, coroutine: Any, loop: int, maker: Lane, time: float, s
         if coroutine.__qualname__ is not own.name:
             entry = sites.renamed_site(own, coroutine.__qualname__)
         if own.owner == USER:
-            watch.sites = own
+            watch.pauses, watch.unsettled = own.pauses, _UNSEEN_CANCEL_STEPS
         elif own.name == "run.<locals>.wrapper" and coroutine.cr_frame:
             # uvloop.run() wraps the coroutine that it is given.
             entry = _unusual_entry(coroutine.cr_frame.f_locals.get("main", coroutine))
@@ -79,6 +81,7 @@ def adopt(task: Any) -> Watch:
     watch = by_id.get(id(task))
     if watch is None:
         watch = watch_task(task, task.get_coro(), lanes.lane_of(task.get_loop()).id, NO_LANE, 0.0, 0, 0)
+        watch.unsettled = NAMING_STEPS
         note_name(task, watch)
     return watch
 
