@@ -259,6 +259,15 @@ def test_the_marker_exempts_a_test_or_a_rule(run):
     assert "unknown rule 'abandoned'" in outcome.errors["misspelt"]
 
 
+def test_a_test_that_is_expected_to_fail_is_not_judged_when_it_passes(run):
+    outcome = run("""
+        @pytest.mark.xfail(strict=False)
+        def test_it(): asyncio.run(work.leak())
+    """)
+    assert outcome.status == 0
+    assert outcome.summary.startswith("1 xpassed")
+
+
 def test_the_projects_settings_hold(run, project):
     project.write('[tool.aiowhy]\nignore = ["abandoned-task"]', "pyproject.toml")
     assert run("def test_it(): asyncio.run(work.leak())").status == 0

@@ -33,6 +33,11 @@ class _Test:
     deadlock: str = ""
 
 
+def _is_set_aside(report: pytest.TestReport) -> bool:
+    """Skipped, or expected to fail. pytest counts no failure of a report that is marked as expected."""
+    return report.skipped or hasattr(report, "wasxfail")
+
+
 class Checking:
     def __init__(self, config: pytest.Config) -> None:
         try:
@@ -137,7 +142,7 @@ class Checking:
             if not is_exempt(test.owner.item):
                 found = self._find(model, test.owner.rules)
                 self._report(test, model, [each for each in found if not leftovers.can_wait(model, each)])
-        if not all(report.passed for report, _ in test.reports.values()):
+        if any(report.failed or _is_set_aside(report) for report, _ in test.reports.values()):
             test.owner.rules = frozenset()
         if goes_on and not self._is_last:
             leftovers.are_inherited = True
@@ -152,7 +157,7 @@ class Checking:
 
     def _report(self, test: _Test, model: "Model", findings: list[rules.Finding]) -> None:
         held = test.reports
-        if any(report.skipped for report, _ in held.values()):
+        if any(_is_set_aside(report) for report, _ in held.values()):
             return
         failed = [each for each in held.values() if each[0].failed]
         if not (findings or failed or test.deadlock):
