@@ -48,6 +48,37 @@ def test_names_output_source_and_messages_stay_text(project, view):
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
 
 
+def test_code_in_findings_and_chains_shows_as_code(view):
+    page = view("""
+        import asyncio, time
+
+        async def stubborn():
+            try:
+                await asyncio.sleep(100)
+            except asyncio.CancelledError:
+                pass
+            await asyncio.sleep(0)
+            print("carried on")
+
+        async def main():
+            task = asyncio.create_task(stubborn(), name="my `own` name")
+            await asyncio.sleep(0)
+            task.cancel()
+            time.sleep(0.05)
+            await task
+
+        asyncio.run(main())
+    """)
+    page.get_by_role("tab", name="Findings").click()
+    page.locator(".item.finding", has_text="swallowed-cancel").click()
+    expect(page.locator(".why")).to_contain_text("my `own` name was cancelled, but except asyncio.Cancel")
+    expect(page.locator(".item.finding code")).to_have_text("except asyncio.CancelledError")
+    page.get_by_role("tab", name="Slowest").click()
+    page.locator(".item.slow", has_text="my `own` name").click()
+    expect(page.locator(".why .events")).to_contain_text("my `own` name, ")
+    expect(page.locator(".why .events code").first).to_have_text("main")
+
+
 def test_a_lone_surrogate_in_a_name_is_spelled_out(view):
     page = view("""
         import asyncio

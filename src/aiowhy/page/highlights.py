@@ -1,5 +1,6 @@
 """What deserves a look first: findings, and the slowest tasks."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,9 @@ from aiowhy.terminal.text import printable
 
 MOST_SLOW_TASKS = 20
 _DEEPEST_CHAIN = 3
+# Where aiowhy's own sentences mark code.
+_CAUGHT_BY = re.compile(r"(?<= was cancelled, but )`[^`]+`(?: in `finally`)?(?= caught that)")
+_BEHIND = re.compile(r"(?:(?<= behind )|(?<= steps of ))`[\w.<>]+`")
 
 
 def findings_to_json(
@@ -37,7 +41,7 @@ def findings_to_json(
             "rule": finding.rule,
             "place": place(finding),
             "site": [source.file_number(finding.file), finding.line],
-            "message": printable(finding.message),
+            "message": _in_parts(finding.message, _CAUGHT_BY if finding.rule == "swallowed-cancel" else None),
             "fix": printable(finding.fix),
             "evidence": [evidence(fact, finding) for fact in finding.evidence],
             "frame": frames.of(focus_of(finding)),
@@ -69,8 +73,22 @@ def slowest_to_json(model: Model, slowness: Slowness, frames: Frames, lanes: Lan
     ]
 
 
-def _chain(model: Model, link: Link, depth: int = 0) -> Iterator[tuple[int, str]]:
-    yield depth, printable(f"{chain_phrases.heading(model, link)}, {chain_phrases.sentence(model, link)}")
+def _in_parts(sentence: str, code: re.Pattern[str] | None) -> list[str]:
+    """Text and code in turn. Only what `code` finds is ours: other backticks are in the user's own words."""
+    sentence = printable(sentence)
+    parts, end = [], 0
+    for found in code.finditer(sentence) if code else ():
+        for number, piece in enumerate(found[0].split("`")[1:-1]):
+            parts += [piece] if number else [sentence[end : found.start()], piece]
+        end = found.end()
+    return [*parts, sentence[end:]]
+
+
+def _chain(model: Model, link: Link, depth: int = 0) -> Iterator[tuple[int, list[str]]]:
+    yield (
+        depth,
+        _in_parts(f"{chain_phrases.heading(model, link)}, {chain_phrases.sentence(model, link)}", _BEHIND),
+    )
     if depth < _DEEPEST_CHAIN:
         for below in chain_phrases.notable_links(link):
             yield from _chain(model, below, depth + 1)

@@ -22,6 +22,11 @@ export function withCode(sentence) {
   return parts.map((part, index) => (part && index % 3 === 2 ? el("code", part) : part));
 }
 
+// A sentence that comes as text and code in turn.
+export function textAndCode(parts) {
+  return parts.map((part, index) => (index % 2 ? el("code", part) : part));
+}
+
 export function button(classes, onClick, ...children) {
   const element = el(`button.${classes}`, ...children);
   element.addEventListener("click", onClick);

@@ -1,5 +1,5 @@
 // The tabbed lists: output so far, the steps, findings, and the slowest tasks.
-import { button, el, fill, scrollWithin, withAttributes } from "./dom.js";
+import { button, el, fill, scrollWithin, textAndCode, withAttributes } from "./dom.js";
 import { firstWhere, formatTime, grouped, range } from "./numbers.js";
 import { lifeOf, timeSplit } from "./why.js";
 
@@ -99,7 +99,7 @@ export class SidePanel {
     return run.findings.map((finding) =>
       item("finding", finding === cursor.finding, () => cursor.showFinding(finding), [
         el("span.row", el("span.tag", finding.rule), el("span.muted.text", finding.place)),
-        el("span.text", finding.message),
+        el("span.text", textAndCode(finding.message)),
       ]),
     );
   }

@@ -1,5 +1,5 @@
 // The explanation of what is selected: a step, a task or a finding.
-import { button, el, fill, withAttributes, withCode } from "./dom.js";
+import { button, el, fill, textAndCode, withAttributes, withCode } from "./dom.js";
 import { NONE, formatTime, grouped } from "./numbers.js";
 
 const MOST_EVENTS = 50;
@@ -46,7 +46,7 @@ function taskCard(run, cursor) {
     el("p.sentence", el("span.who", run.label(lane))),
     el("p.detail.text", life),
     ...(lanes.isTask[lane] ? timeSplit(run, lane) : []),
-    el("ul.events", chain.map(([depth, text]) => withAttributes(el("li", el("span.text", text)), { style: `margin-left: ${depth}em` }))),
+    el("ul.events", chain.map(([depth, parts]) => withAttributes(el("li", el("span.text", textAndCode(parts))), { style: `margin-left: ${depth}em` }))),
     own.length > 0 &&
       el(
         "p.links",
@@ -78,7 +78,7 @@ function findingCard(run, cursor) {
     el("li", el("span.text", text, " ", run.frames.id[frame] > 0 && stepLink(run, cursor, frame, "step")));
   return [
     el("p.sentence", el("span.tag", `! ${rule}`), el("span.text", place)),
-    el("p.detail.text", message),
+    el("p.detail.text", textAndCode(message)),
     fix && el("p.detail.text", el("b", "Fix: "), withCode(fix)),
     el("ul.events", evidence.map(fact)),
   ];
