@@ -82,6 +82,33 @@ def test_a_late_timer_is_delay_from_its_deadline_on(slow):
     )
 
 
+def test_a_builtin_callback_is_blamed_on_the_line_that_set_its_timer(slow):
+    report = slow("""
+        async def main():
+            loop, done = asyncio.get_running_loop(), asyncio.Event()
+            loop.call_later(0.01, list, map(operator.call, [done.set, functools.partial(time.sleep, 0.1)]))
+            await done.wait()
+        import functools, operator
+    """)
+    assert task(report, "main")["delayed_by"][0]["line"] == 3
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_stopped_loop_delays_nobody(project, loop):
+    project.record(f"""
+        import asyncio, time, {loop}
+        async def background():
+            await asyncio.sleep(0)
+        loop = {loop}.new_event_loop()
+        task = loop.create_task(background())
+        time.sleep(0.1)
+        loop.run_until_complete(task)
+    """)
+    report = project.json("slow")
+    assert task(report, "background")["waiting_on"]["stopped-loop"] >= 0.1
+    assert "for its loop to be started" in chain(report, "background")["text"]
+
+
 def test_a_block_during_a_longer_sleep_delays_nobody(slow):
     report = slow("""
         async def request(done):

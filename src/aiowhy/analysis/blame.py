@@ -80,6 +80,12 @@ class Blame:
         site = np.where(steps.site != 0, steps.site, resumed)
         own_work = model.sites.flags(lambda site: site.is_asyncio)
         site[own_work[site]] = 0
+        # A builtin, as in call_later(1, time.sleep, 1), has no line. The one that sent it stands in.
+        builtins = np.flatnonzero(model.sites.flags(lambda site: not site.line)[site] & (steps.task == NONE))
+        for source, name in ((format.TIMER, "timers"), (format.THREAD, "calls")):
+            sent = builtins[steps.source[builtins] == source]
+            sender = pick(model.table(name).site, steps.link[sent], 0)
+            site[sent] = np.where((sender != 0) & (site[sent] != 0), sender, site[sent])
         votes = np.flatnonzero(model.sites.is_user[samples.site])
         if len(votes):
             stretch = (resumed.astype(np.int64) * len(model.sites) + steps.site) * 2

@@ -86,9 +86,12 @@ class Chains:
         unblamed = start - ready - self._add_code(links, Doing.DELAYED, link, loop, ready, start)
         _add_parts(links, Doing.DELAYED, link, np.zeros(len(link), np.intp), unblamed)
 
-        waits = np.flatnonzero(ready > paused)
+        due = np.clip(self._split.due[row], first, last)
+        _add_parts(links, Doing.WAITING, link, np.zeros(len(link), np.intp), ready - due, Wait.STOPPED_LOOP)
+
+        waits = np.flatnonzero(due > paused)
         span, row, link, loop = span[waits], row[waits], link[waits], loop[waits]
-        paused, ready = paused[waits], ready[waits]
+        paused, ready = paused[waits], due[waits]
         site = pick(self._model.steps.site, turns.after[row], 0)
         others = self._others(row, paused, ready)
         trail = spans.trail[span[others.wait]]

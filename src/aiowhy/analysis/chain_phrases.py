@@ -24,6 +24,7 @@ WAITING_FOR = {
     Wait.POOL: "for a free thread",
     Wait.PROCESS: "for a child process",
     Wait.FUTURE: "for a future",
+    Wait.STOPPED_LOOP: "for its loop to be started",
 }
 _EVENTS = {format.EVENT: "for an event", format.CONDITION: "for a condition", format.BARRIER: "for a barrier"}
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from aiowhy.analysis.spans import sums
+from aiowhy.analysis.spans import group_time, sums
 from aiowhy.model import NONE, Model
 from aiowhy.model.kinds import End, Kind
 from aiowhy.model.table import Codes, Indexes, Table, Times, pick
@@ -27,6 +27,8 @@ class Wait(Kind):
     PROCESS = 8
     FUTURE = 9
     POOL = 10
+    # It could have run, but nothing was running its loop, as between two calls of run_until_complete().
+    STOPPED_LOOP = 11
 
 
 def _lookup(default: Wait, waits: dict[Wait, tuple[int, ...]]) -> Codes:
@@ -106,13 +108,39 @@ class TimeSplit:
             due[rows[asleep]] = woke[asleep]
         return due
 
-    @cached_property
+    @property
     def turns(self) -> Table:
         """A row for each step, and after those a row for each task that is still paused when the record ends.
 
         The `task` waited from `paused` to `ready`, was delayed until `start`, and ran until `end`. `after` is
         the step that paused, and `wait` is a Wait. Rows of plain callbacks have the task NONE.
         """
+        return self._turns_and_due[0]
+
+    @property
+    def due(self) -> Times:
+        """For each turn, when its `wait` was over. From then until `ready`, its loop was stopped."""
+        return self._turns_and_due[1]
+
+    @cached_property
+    def _turns_and_due(self) -> tuple[Table, Times]:
+        turns, changes = self._turns_of_running_loops(), self._model.table("loops")
+        due = turns.ready
+        starts = np.flatnonzero((changes.action == format.LOOP_STARTED) & (changes.loop != NONE))
+        rows = np.flatnonzero(due < changes.time[starts].max(initial=-np.inf) - _WAKING_SECONDS)
+        starts = starts[np.lexsort((changes.time[starts], changes.loop[starts]))]
+        keys = group_time(changes.loop[starts], changes.time[starts])
+        latest = pick(starts, keys.searchsorted(group_time(turns.loop[rows], turns.start[rows]), "right") - 1)
+        started = np.where(
+            pick(changes.loop, latest) == turns.loop[rows], pick(changes.time, latest), -np.inf
+        )
+        if (stalled := started - due[rows] > _WAKING_SECONDS).any():
+            turns.columns["ready"] = due.copy()
+            turns.ready[rows[stalled]] = started[stalled]
+        return turns, due
+
+    def _turns_of_running_loops(self) -> Table:
+        """The turns, as if no loop had ever stopped."""
         model, steps, tasks = self._model, self._model.steps, self._model.tasks
         paused = pick(steps.end, steps.previous, np.inf)
         ready = np.minimum(
@@ -223,9 +251,11 @@ class TimeSplit:
     def waiting_on(self) -> Times:
         """Seconds by task and by Wait. A task waits for an eager task's first step, too."""
         turns, size = self.turns, len(self._model.tasks) + 1
-        seconds = sums(self._slots * len(Wait) + turns.wait, turns.ready - turns.paused, size * len(Wait))
+        seconds = sums(self._slots * len(Wait) + turns.wait, self.due - turns.paused, size * len(Wait))
         table = seconds.reshape(size, len(Wait))[1:]
         table[:, Wait.TASK] += self._in_eager_steps
+        if self.due is not turns.ready:
+            table[:, Wait.STOPPED_LOOP] = self._by_task(turns.ready - self.due)
         return table
 
     @cached_property
