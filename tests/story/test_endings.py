@@ -75,6 +75,45 @@ def test_awaiting_a_cancelled_task_inherits_its_canceller(tell_main):
     assert "nothing cancelled the task itself" in told.why("follow")
 
 
+def test_the_canceller_is_inherited_through_gather_and_shield(tell_main):
+    told = tell_main("""
+        async def victim():
+            await asyncio.sleep(100)
+        async def follow(awaitable):
+            await awaitable
+        async def main():
+            task = asyncio.create_task(victim())
+            ways = {
+                "gathered": asyncio.gather(task),
+                "shielded": asyncio.shield(task),
+                "both": asyncio.gather(asyncio.shield(task)),
+            }
+            followers = [asyncio.create_task(follow(way), name=name) for name, way in ways.items()]
+            await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait(followers)
+    """)
+    assert [told.task(name)["cancelled_by"] for name in ("gathered", "shielded", "both")] == ["task"] * 3
+    assert "It last ran because victim, which it awaited, was cancelled" in told.why("shielded")
+
+
+def test_a_timeout_that_cancels_a_shared_future_cancels_its_other_waiters(tell_main):
+    told = tell_main("""
+        async def follow(future):
+            await future
+        async def main():
+            future = asyncio.get_running_loop().create_future()
+            follower = asyncio.create_task(follow(future))
+            await asyncio.sleep(0)
+            try:
+                async with asyncio.timeout(0):
+                    await future
+            except TimeoutError:
+                await asyncio.wait([follower])
+    """)
+    assert told.task("follow")["cancelled_by"] == "timeout"
+
+
 def test_a_timeout_that_was_handled_is_not_blamed_for_a_later_cancel(tell_main):
     told = tell_main("""
         async def worker():

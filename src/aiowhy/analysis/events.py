@@ -11,8 +11,8 @@ import numpy as np
 from aiowhy.analysis import phrases, words
 from aiowhy.analysis.holders import Holders
 from aiowhy.model import NONE, Model
-from aiowhy.model.kinds import Canceller, Cause, Start
-from aiowhy.model.table import Flags, Groups
+from aiowhy.model.kinds import Canceller, Start
+from aiowhy.model.table import Flags
 from aiowhy_probe import format
 
 # A step that waited or ran this long has that said of it.
@@ -47,11 +47,9 @@ class Events:
     def of_step(self, step: int) -> list[Event]:
         model, steps = self.model, self.model.steps
         events = self._deeds(step) if self._eventful[step] else []
-        row, state = model.causes.cancel.item(step), steps.state.item(step)
-        if row != NONE and model.causes.kind.item(step) != Cause.CANCELLED and state != format.NEVER_STARTED:
-            text = f"meanwhile {phrases.cancellation(model, row, 'had cancelled')}"
-            events.insert(0, Event("note", text, steps.start.item(step)))
-        end, seconds = steps.end.item(step), steps.seconds.item(step)
+        if cancelled := phrases.cancelled_meanwhile(model, step):
+            events.insert(0, Event("note", f"meanwhile {cancelled}", steps.start.item(step)))
+        end, seconds, state = steps.end.item(step), steps.seconds.item(step), steps.state.item(step)
         if seconds >= NOTABLE_SECONDS:
             events.append(Event("note", f"held the loop for {words.duration(seconds)}", end))
         if state >= format.YIELD:
@@ -106,20 +104,14 @@ class Events:
                 only = "it is only queued" if len(tasks) == 1 else "they are only queued"
                 events.append(Event("action", f"{self._created(tasks)}; {only}", batch[0].time))
             else:
-                _, site, by = manner
+                verb, site, _ = manner
                 names = phrases.task_names(self.model, tasks) + phrases.at(self.model, site)
-                events.append(
-                    Event("action", f"{_ON_BEHALF.get(Canceller(by), '')}cancelled {names}", batch[0].time)
-                )
+                events.append(Event("action", f"{verb} {names}", batch[0].time))
         return events
-
-    @cached_property
-    def _made_in(self) -> Groups:
-        return Groups(self.model.tasks.step)
 
     def _made(self, step: int) -> Iterator[_Deed]:
         tasks = self.model.tasks
-        for task in self._made_in.of(step).tolist():
+        for task in self.model.tasks_made_in(step):
             if not tasks.internal[task]:
                 how = "eager" if tasks.start.item(task) == Start.EAGER else "queued"
                 yield _Deed(tasks.time.item(task), (how, tasks.via.item(task), 0), task)
@@ -128,7 +120,11 @@ class Events:
         cancels = self.model.table("cancels")
         for row in cancels.where("step", step):
             if (task := cancels.task.item(row)) != NONE:
-                manner = ("cancelled", cancels.site.item(row), cancels.by.item(row))
+                by = Canceller(cancels.by.item(row))
+                # A signal's handler runs inside whichever step it interrupts.
+                is_signal = by == Canceller.SHUTDOWN and phrases.canceller(self.model, row) == "Ctrl-C"
+                who = "Ctrl-C " if is_signal else _ON_BEHALF.get(by, "")
+                manner = (f"{who}cancelled", cancels.site.item(row), by)
                 yield _Deed(cancels.time.item(row), manner, task)
 
     def _created(self, batch: list[int]) -> str:

@@ -92,6 +92,8 @@ class Explainer:
             previous = int(steps.previous[step])
             sentences = [f"{model.actor(step)} had {self._left_off(previous)}."] if previous != NONE else []
             sentences.append(f"It ran because {phrases.because(model, step)}.")
+        if cancelled := phrases.cancelled_meanwhile(model, step):
+            sentences.append(f"Meanwhile {cancelled}.")
         if delay := self.story.delay(step):
             sentences.append(f"Once runnable, it waited {delay}.")
         return sentences
@@ -100,7 +102,7 @@ class Explainer:
         model, steps, tasks = self.model, self.model.steps, self.model.tasks
         task, creator = int(steps.task[step]), int(model.causes.step[step])
         label, where = tasks.label(task), phrases.at(model, tasks.site[task])
-        if creator == NONE:
+        if creator == NONE or tasks.closes_generator(task):
             return [f"{label} ran because {phrases.because(model, step)}."]
         parent = model.actor(creator)
         if steps.source[step] == format.EAGER:
@@ -174,6 +176,11 @@ class Explainer:
         model, tasks = self.model, self.model.tasks
         row = int(tasks.cancel[task])
         if row == NONE:
+            if model.causes.kind[last] not in (Cause.CANCELLED, Cause.TASK_DONE):
+                return (
+                    "It ended cancelled, yet nothing cancelled the task itself. "
+                    "It raised CancelledError, or awaited something that was cancelled already."
+                )
             because = phrases.because(model, last)
             return (
                 f"It ended cancelled, yet nothing cancelled the task itself. It last ran because {because}."

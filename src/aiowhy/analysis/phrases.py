@@ -41,6 +41,12 @@ _WAKING = {
     format.QUEUE_PUT: "made room in the queue",
     format.QUEUE_JOIN: "finished the queue's last item",
 }
+# A wake-up does not say which of the two it was: the exception that the other would raise, and its deed.
+_OR_ELSE = {
+    format.BARRIER: ("BrokenBarrierError", "broke it"),
+    format.QUEUE_GET: ("QueueShutDown", "shut it down"),
+    format.QUEUE_PUT: ("QueueShutDown", "shut it down"),
+}
 # What ended a wait inside a library says what that wait stood for.
 _STOOD_FOR: dict[int, str] = {Cause.IO: "I/O", Cause.THREAD: "a thread"}
 _ENDED: dict[int, str] = {End.RETURNED: "returned", End.RAISED: "raised", End.CANCELLED: "was cancelled"}
@@ -112,12 +118,16 @@ def because(model: Model, step: int) -> str:
             return "the call that it awaited finished, in callbacks of its own"
         case Cause.EVENT if model.steps.waited.item(step) == format.FREE_THREAD:
             return "a thread of the pool came free"
+        case Cause.LOCK | Cause.QUEUE if _was_passed_on(model, step):
+            return f"{_agent(model, step)}, which waited ahead of it, was cancelled and passed its turn on"
         case Cause.LOCK | Cause.QUEUE | Cause.EVENT | Cause.FUTURE:
             return f"{_agent(model, step)} {_deed(model, step)}"
         case Cause.THREAD | Cause.SIGNAL:
             return _from_outside(model, step)
         case Cause.CANCELLED if (row := model.causes.cancel.item(step)) != NONE:
             return cancellation(model, row)
+        case Cause.CANCELLED if _follows_cancelled_task(model, step):
+            return _task_done(model, step)
         case Cause.CANCELLED:
             return f"{_agent(model, step)} cancelled what it awaited"
     if (cause := model.causes.step.item(step)) != NONE:
@@ -128,7 +138,40 @@ def because(model: Model, step: int) -> str:
 
 
 def _deed(model: Model, step: int) -> str:
-    return _WAKING.get(model.steps.waited.item(step), "completed its future")
+    steps = model.steps
+    waited, state = steps.waited.item(step), steps.state.item(step)
+    deed = _WAKING.get(waited, "completed its future")
+    # One that waits there again was not turned away.
+    if waited in _OR_ELSE and state != waited:
+        error, other = _OR_ELSE[waited]
+        failure = model.tasks.failure(steps.task.item(step)) if state == format.RAISED else None
+        if model.sites.mentions(error) or (failure and failure["type"].endswith(error)):
+            return f"{deed}, or {other}"
+    return deed
+
+
+def _was_passed_on(model: Model, step: int) -> bool:
+    """A waiter that is cancelled when its turn has come wakes the next one, and releases or puts nothing."""
+    steps, causes = model.steps, model.causes
+    ahead = causes.step.item(step)
+    if ahead == NONE or causes.cancel.item(ahead) == NONE or steps.waited[ahead] != steps.waited[step]:
+        return False
+    if causes.kind.item(step) == Cause.QUEUE:
+        return bool(causes.kind.item(ahead) == Cause.QUEUE and steps.waited[step] != format.QUEUE_JOIN)
+    awaited, locks = model.table("awaited_locks"), model.table("locks")
+    own, other = (
+        [awaited.lock.item(row) for row in awaited.where("step", steps.previous.item(each))]
+        for each in (step, ahead)
+    )
+    rows = [row for row in locks.where("step", ahead) if locks.action[row] == format.LOCK_RELEASED]
+    return bool(own) and own == other and not any(locks.lock.item(row) in own for row in rows)
+
+
+def _follows_cancelled_task(model: Model, step: int) -> bool:
+    """Whether the end of a cancelled task was relayed to this step, as shield() does."""
+    done, root = _finished_task(model, step), model.causes.root.item(step)
+    is_relayed = model.steps.source.item(root) in (format.TASK_DONE, format.FUTURE_CANCELLED) and root != step
+    return bool(is_relayed and done != NONE and model.tasks.end.item(done) == End.CANCELLED)
 
 
 def _agent(model: Model, step: int) -> str:
@@ -167,6 +210,10 @@ def _started(model: Model, step: int) -> str:
     origin = steps.source.item(causes.root.item(step))
     if steps.state.item(step) == format.NEVER_STARTED and (row := causes.cancel.item(step)) != NONE:
         return f"its turn came, but {canceller(model, row)} had cancelled it"
+    if model.tasks.closes_generator(task):
+        if model.tasks.parent.item(task) != NONE:
+            return "shutdown closes each async generator that was left unfinished"
+        return "an async generator was dropped unfinished, so asyncio closes it in a task"
     if runner := runner_of(model, task):
         return f"{runner} started it"
     if origin == format.IO and (creator == NONE or not model.tasks.site[task]):
@@ -226,7 +273,7 @@ def _finished_task(model: Model, step: int) -> int:
 def _task_done(model: Model, step: int) -> str:
     done, waited = _finished_task(model, step), model.steps.waited.item(step)
     if done == NONE:
-        return "what it awaited was done"
+        return _was_done_already(model, step)
     label, ended = model.tasks.label(done), _ENDED.get(model.tasks.end.item(done), "ended")
     if model.steps.task.item(step) == NONE:
         return f"{label} {ended}, and this is its done-callback"
@@ -235,6 +282,18 @@ def _task_done(model: Model, step: int) -> str:
     if waited == format.GATHER:
         return f"{label}, {'the last that' if ended == 'returned' else 'which'} it gathered, {ended}"
     return f"{label}, which it awaited, {ended}"
+
+
+def _was_done_already(model: Model, step: int) -> str:
+    """A done-callback that is added to a finished task is queued there and then."""
+    steps, cause = model.steps, model.causes.step.item(step)
+    if cause == NONE or steps.queued_by.item(model.causes.root.item(step)) != cause:
+        return "what it awaited was done"
+    if steps.task.item(step) == NONE:
+        return f"{model.actor(cause)} added it as a done-callback to a task that was done already"
+    if cause == steps.previous.item(step):
+        return "what it awaited was done already, but that call pauses all the same"
+    return "what it awaited was done"
 
 
 def _place_of_job(model: Model, step: int) -> str:
@@ -270,6 +329,8 @@ def canceller(model: Model, row: int) -> str:
             return "a timeout" if timer == NONE else f"the {_timer(model, timer, 'timeout')}"
         case Canceller.TASK_GROUP:
             return "its task group"
+    if step != NONE and model.sites[model.steps.callback[step]].name == "CancelScope._deliver_cancellation":
+        return "its cancel scope"
     return (_doer(model, step) if step != NONE else "code outside any task") + at(model, cancels.site[row])
 
 
@@ -283,9 +344,32 @@ def cancellation(model: Model, row: int, verb: str = "cancelled") -> str:
         why = "was cancelled" if model.causes.cancel.item(step) != NONE else "raised"
         return f"{model.actor(step)} {why} inside the task group, so the group {verb} it"
     failed = model.causes.step.item(step)
-    if failed == NONE or steps.state.item(failed) != format.RAISED:
-        return clause
-    return f"{model.actor(failed)} raised, so the task group {verb} it"
+    if failed != NONE and steps.state.item(failed) != format.RAISED:
+        failed = _eager_failure(model, failed)
+    return clause if failed == NONE else f"{model.actor(failed)} raised, so the task group {verb} it"
+
+
+def cancelled_meanwhile(model: Model, step: int) -> str:
+    """A cancellation that arrived in a step which had another cause, as a clause. Usually empty."""
+    row = model.causes.cancel.item(step)
+    if row == NONE or model.causes.kind.item(step) == Cause.CANCELLED:
+        return ""
+    return (
+        ""
+        if model.steps.state.item(step) == format.NEVER_STARTED
+        else cancellation(model, row, "had cancelled")
+    )
+
+
+def _eager_failure(model: Model, step: int) -> int:
+    """The first step of a task group's task that raised inside this one, or NONE."""
+    tasks, steps = model.tasks, model.steps
+    for task in model.tasks_made_in(step):
+        first = tasks.first_step.item(task)
+        failed = first != NONE and (steps.source[first], steps.state[first]) == (format.EAGER, format.RAISED)
+        if failed and made_through(model, task) == _WAYS["TaskGroup.create_task"]:
+            return int(first)
+    return NONE
 
 
 def waiting_for(model: Model, step: int) -> str:

@@ -17,6 +17,9 @@ from aiowhy_probe import format
 
 __all__ = ["NOTABLE_SECONDS", "Entry", "Event", "Story"]
 
+# Raised in any task, these stop the loop at once.
+_STOPPING = ("SystemExit", "KeyboardInterrupt")
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -151,6 +154,10 @@ class Story:
             & (tasks.step == NONE)
             & (tasks.time <= cancels.time[row])
         )
+        if (last := self._step_before(row)) != NONE and model.steps.state[last] == format.RAISED:
+            failure = tasks.failure(int(model.steps.task[last]))
+            if failure and failure["type"] in _STOPPING:
+                return f"{model.actor(last)} had raised {failure['type']}, so the loop stopped"
         for task in np.flatnonzero(on_loop & ~tasks.internal)[::-1].tolist():
             if phrases.runner_of(model, task):
                 if (
@@ -161,6 +168,13 @@ class Story:
                 ended = phrases.gave_way(model, int(tasks.last_step[task]))
                 return f"{tasks.label(task)} had {ended}, so the loop stopped"
         return "the loop had stopped"
+
+    def _step_before(self, row: int) -> int:
+        """The last step on the cancelled task's loop before this row of `cancels`, or NONE."""
+        steps, cancels = self.model.steps, self.model.table("cancels")
+        on_loop = steps.by_loop.of(self.model.tasks.loop[cancels.task[row]])
+        earlier = on_loop[: on_loop.searchsorted(np.int32(steps.start.searchsorted(cancels.time[row])))]
+        return int(earlier[-1]) if len(earlier) else NONE
 
     def _losses(self) -> Iterator[Entry]:
         tasks, collected = self.model.tasks, self.model.table("collected")

@@ -185,6 +185,9 @@ class _Finder:
     def nothing(self) -> str:
         if self.place:
             return f"Nothing in this run was printed, created, cancelled, raised or paused at {self.what}."
+        if _STEP.fullmatch(self.what):
+            told = words.count(int(self.model.causes.shown.sum()), "step")
+            return f"There is no {self.what}: the story has {told}."
         if not all(process.keeps_text for process in self.model.processes):
             return f"No task is called “{self.what}”, and printed text was not kept (--no-output)."
         return f"Nothing in this run printed “{self.what}”, and no task has that name."
@@ -235,6 +238,8 @@ class _Finder:
         from difflib import get_close_matches
 
         model = self.model
+        if _STEP.fullmatch(self.what):
+            return []
         if place := self.place:
             columns = [model.steps.site, model.tasks.site, model.table("output").site]
             cited = np.flatnonzero(np.bincount(np.concatenate(columns), minlength=len(model.sites)))

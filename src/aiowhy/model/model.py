@@ -87,6 +87,10 @@ class Model:
             filter(None, [process, "" if process and loop.thread == "MainThread" else loop.thread])
         )
 
+    def tasks_made_in(self, step: int) -> list[int]:
+        made: list[int] = self._made_in.of(step).tolist()
+        return made
+
     def awaited_tasks(self, step: int) -> list[int]:
         """The unfinished tasks that a step paused for: by await, gather, wait or a task group."""
         awaited = self.table("awaited_tasks")
@@ -115,6 +119,10 @@ class Model:
             (tasks.end[made] == End.PENDING) | (tasks.last_step[made] > step)
         ].tolist()
         return unfinished
+
+    @cached_property
+    def _made_in(self) -> Groups:
+        return Groups(self.tasks.step)
 
     @cached_property
     def _shielded(self) -> Groups:

@@ -100,6 +100,16 @@ class Sites:
             text += rest
         return text
 
+    def mentions(self, name: str) -> bool:
+        """Whether the source that the trace holds has this name in it."""
+        return name in self._names
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {
+            name for lines in self.source.values() for name in re.findall(r"\w+", " ".join(lines.values()))
+        }
+
     @cached_property
     def _short_names(self) -> dict[str, str]:
         files = {site.file for site in self._all if site.is_user}

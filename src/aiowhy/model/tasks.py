@@ -59,10 +59,12 @@ class Tasks:
         # Only a damaged trace has a parent that follows its child, and chains of parents must end.
         self.parent: Indexes = recorded.parent
         self.parent[self.parent >= np.arange(len(self), dtype=np.int32)] = NONE
-        # The user's line that created it. For run_coroutine_threadsafe, that is in the calling thread.
-        called = pick(steps.source, self.step, 0) == format.THREAD
-        calls = np.where(called & (self.parent == NONE), pick(steps.link, self.step), NONE)
-        self.site: Indexes = np.where(recorded.site, recorded.site, pick(table("calls").site, calls, 0))
+        # The user's line that created it, or else that had a thread's call or a timer create it.
+        self.site: Indexes = recorded.site.copy()
+        unplaced = np.flatnonzero((self.site == 0) & (self.parent == NONE))
+        for source, name in ((format.THREAD, "calls"), (format.TIMER, "timers")):
+            made = unplaced[pick(steps.source, self.step[unplaced], 0) == source]
+            self.site[made] = pick(table(name).site, steps.link[self.step[made]], 0)
         bounds = steps.by_task.keys.searchsorted(np.arange(len(self) + 1, dtype=np.int32))
         ran = bounds[1:] > bounds[:-1]
         self.first_step: Indexes = pick(steps.by_task.order, np.where(ran, bounds[:-1], NONE))
@@ -114,21 +116,40 @@ class Tasks:
     @cached_property
     def cancelled_by(self) -> Codes:
         """A Canceller."""
-        steps = self._steps
-        by: Codes = pick(self._table("cancels").by, self.cancel, Canceller.NOBODY)
-        infected = (by == 0) & (pick(steps.source, self.last_step, 0) == format.FUTURE_CANCELLED)
-        infected &= self.end == End.CANCELLED
-        last = self.last_step[infected]
-        origin = pick(steps.task, steps.queued_by[last])
-        by[infected] = np.where(origin != NONE, Canceller.TASK, Canceller.CALLBACK)
+        steps, cancels = self._steps, self._table("cancels")
+        by: Codes = pick(cancels.by, self.cancel, Canceller.NOBODY)
+        unasked = np.flatnonzero((by == 0) & (self.end == End.CANCELLED))
+        last = self.last_step[unasked]
+        waker = np.where(steps.source[last] <= format.FUTURE_DONE, steps.queued_by[last], NONE)
+        # What a callback cancelled along with a task, as a timeout does, went for the same reason.
+        on_behalf = np.full(len(steps), Canceller.CALLBACK, np.uint8)
+        on_behalf[cancels.step[cancels.step != NONE]] = cancels.by[cancels.step != NONE]
+        direct = pick(on_behalf, waker, Canceller.CALLBACK)
+        direct[pick(steps.task, waker) != NONE] = Canceller.TASK
+        by[unasked] = np.where(steps.source[last] == format.FUTURE_CANCELLED, direct, Canceller.NOBODY)
         # One that awaited a cancelled task owes its end to whoever cancelled that.
-        awaited = (steps.waited[last] == format.TASK) & (pick(by, origin, 0) != 0)
-        heirs, origin = np.flatnonzero(infected)[awaited], origin[awaited]
+        ending = self._past_relays(waker)
+        origin = pick(steps.task, ending)
+        awaited = (pick(self.last_step, origin) == ending) & (pick(self.end, origin, 0) == End.CANCELLED)
+        awaited &= (steps.waited[last] == format.TASK) | (ending != waker)
+        heirs, origin = unasked[awaited], origin[awaited]
         for _ in range(_LONGEST_SPREAD):
-            if np.array_equal(by[heirs], by[origin]):
+            inherited = np.where(by[origin], by[origin], by[heirs])
+            if np.array_equal(by[heirs], inherited):
                 break
-            by[heirs] = by[origin]
+            by[heirs] = inherited
         return by
+
+    def _past_relays(self, wakers: Indexes) -> Indexes:
+        """The steps behind the done-callbacks by which gather() and shield() pass on a task's end."""
+        steps, of_asyncio = self._steps, self._sites.flags(lambda site: site.is_asyncio)
+        for _ in range(_LONGEST_SPREAD):
+            relayed = of_asyncio[pick(steps.callback, wakers, 0)]
+            relayed &= pick(steps.source, wakers, 0) <= format.FUTURE_DONE
+            if not relayed.any():
+                break
+            wakers = np.where(relayed, pick(steps.queued_by, wakers), wakers)
+        return wakers
 
     def failure(self, task: int) -> dict[str, Any] | None:
         """What it raised: `type`, `message`, and `traceback` as sites, outermost first."""
@@ -139,6 +160,12 @@ class Tasks:
     def internal(self) -> Flags:
         """asyncio's own housekeeping, such as its shutdown tasks."""
         return self._sites.flags(_is_housekeeping)[self.coroutine]
+
+    def closes_generator(self, task: int) -> bool:
+        """Whether asyncio made it to close an async generator that was left unfinished."""
+        if self._sites[self.coroutine[task]].function != "async_generator_athrow" or self.site[task]:
+            return False
+        return bool(self.parent[task] == NONE or self.internal[self.parent[task]])
 
     @cached_property
     def communicating(self) -> Indexes:

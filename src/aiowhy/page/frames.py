@@ -109,9 +109,11 @@ class Frames:
     def _detail(self, entry: Entry) -> str:
         if not self._explains_all or entry.step == NONE or entry.continued:
             return ""
-        # The page has the short reason as its heading already.
+        # The page has the short reason as its heading already, and a cancellation among the events.
         sentences = self._explainer.step(entry.step)
-        return " ".join(sentence for sentence in sentences if "ran because" not in sentence)
+        return " ".join(
+            each for each in sentences if "ran because" not in each and not each.startswith("Meanwhile ")
+        )
 
     def events_to_json(self, texts: Texts) -> dict[str, Any]:
         events = [
