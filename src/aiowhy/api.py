@@ -72,12 +72,12 @@ class Recording:
 
         return _captured(print_answer, self.model, answer(self.model, what, match))
 
-    def slow(self, *tasks: str) -> dict[str, Any]:
+    def slow(self, *tasks: str | int) -> dict[str, Any]:
         """What `aiowhy slow --json` gives: of all tasks, or of those with these names, functions or ids."""
         from aiowhy.analysis.slow_document import describe_slowness
         from aiowhy.analysis.slowness import Slowness
 
-        return describe_slowness(Slowness(self.model, tasks))
+        return describe_slowness(Slowness(self.model, tuple(map(str, tasks))))
 
     def __str__(self) -> str:
         from aiowhy.terminal.report import print_report, why_empty

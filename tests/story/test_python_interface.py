@@ -1,6 +1,7 @@
 """`aiowhy.record()` and `aiowhy.load()`."""
 
 import asyncio
+import re
 import threading
 
 import pytest
@@ -73,6 +74,26 @@ def test_inside_a_running_loop(run):
         {"kind": "event", "step": 1},
     ]
     assert "the recording began" in str(recording)
+
+
+def test_tasks_can_be_asked_for_by_id():
+    with aiowhy.record() as recording:
+        asyncio.run(order())
+    number = recording.tasks[1]["id"]
+    assert [task["coroutine"] for task in recording.slow(number)["tasks"]] == ["brew"]
+
+
+def test_older_namesakes_are_listed_with_steps_of_the_story():
+    async def main():
+        event = asyncio.Event()
+        older = [asyncio.create_task(event.wait(), name="older") for _ in range(2)]
+        await asyncio.sleep(0)
+        with aiowhy.record() as recording:
+            event.set()
+            await asyncio.wait(older)
+        return recording
+
+    assert sorted(re.findall(r"\d\. step (\d+),", asyncio.run(main()).why("older"))) == ["2", "3"]
 
 
 def test_a_block_that_raises_is_still_recorded():

@@ -171,7 +171,11 @@ class _Finder:
         tasks = self.model.tasks
         created = f"created{phrases.at(self.model, tasks.site[task])}, " if tasks.site[task] else ""
         title = f"{tasks.label(task)} ({created}{End(tasks.end[task]).word})"
-        return Match(int(tasks.first_step[task]), title, partial(self.explainer.task, task))
+        first = int(tasks.first_step[task])
+        # A step from before the record only says where the task was waiting, and has no place in the story.
+        if first != NONE and self.model.steps.carried[first]:
+            first = int(self.model.steps.next[first])
+        return Match(first, title, partial(self.explainer.task, task))
 
     def _paused(self, step: int) -> Match:
         title = f"{self.model.actor(step)} {phrases.left_off(self.model, step)}"
