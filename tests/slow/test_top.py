@@ -55,6 +55,11 @@ def table_with(project, pattern, *options):
     return wait_until(look)
 
 
+def test_a_barrier_is_not_called_an_event(project):
+    with running(project, SERVICE.replace("asyncio.sleep(600)", "asyncio.Barrier(2).wait()")):
+        table_with(project, r"backup +1 +app\.py:5 .* barrier")
+
+
 class Screen:
     """`top` on a pseudo-terminal."""
 

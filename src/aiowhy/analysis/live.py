@@ -19,6 +19,7 @@ from aiowhy.model.table import Flags, pick
 from aiowhy_probe import format
 
 _MOST_WAITS = 50
+_LIKE_EVENTS = {format.CONDITION: "condition", format.BARRIER: "barrier"}
 
 
 @dataclass(frozen=True)
@@ -161,6 +162,8 @@ class _Standing:
         elif wait == Wait.LOCK:
             what = "semaphore" if model.steps.state[after] == format.SEMAPHORE else what
             holders = self._held_by(int(self._holders.awaited[after]))
+        elif wait == Wait.EVENT:
+            what = _LIKE_EVENTS.get(model.steps.state.item(after), what)
         elif wait == Wait.TASK:
             pending = [each for each in model.awaited_tasks(after) if model.tasks.end[each] == End.PENDING]
             what = self._named(pending) or what
