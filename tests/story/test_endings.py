@@ -97,6 +97,45 @@ def test_the_canceller_is_inherited_through_gather_and_shield(tell_main):
     assert "It last ran because victim, which it awaited, was cancelled" in told.why("shielded")
 
 
+def test_a_timeout_that_was_handled_is_not_what_ended_the_task(tell_main):
+    told = tell_main("""
+        import contextlib
+        async def time_out():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0):
+                    await asyncio.sleep(100)
+        async def cleans_up():
+            try:
+                await asyncio.sleep(100)
+            finally:
+                await time_out()
+        async def gathers(task, ready):
+            await time_out()
+            ready.set()
+            await asyncio.gather(task)
+        async def gives_up():
+            await time_out()
+            raise asyncio.CancelledError
+        async def follows(task):
+            try:
+                await task
+            finally:
+                await time_out()
+                await asyncio.sleep(0)
+        async def main():
+            task, ready = asyncio.create_task(cleans_up()), asyncio.Event()
+            others = asyncio.gather(gathers(task, ready), gives_up(), follows(task), return_exceptions=True)
+            await ready.wait()
+            task.cancel()
+            await others
+    """)
+    expected = {"cleans_up": "task", "gathers": "task", "gives_up": None, "follows": "task"}
+    assert {name: told.task(name)["cancelled_by"] for name in expected} == expected
+    assert "main at line 29 cancelled it" in told.why("cleans_up").rpartition("It was cancelled")[2]
+    assert "It raised CancelledError, or awaited" in told.why("gives_up")
+    assert "it ran because cleans_up, which it awaited, was cancelled" in told.why("follows")
+
+
 def test_a_timeout_that_cancels_a_shared_future_cancels_its_other_waiters(tell_main):
     told = tell_main("""
         async def follow(future):

@@ -176,15 +176,15 @@ class Explainer:
         model, tasks = self.model, self.model.tasks
         row = int(tasks.cancel[task])
         if row == NONE:
-            if model.causes.kind[last] not in (Cause.CANCELLED, Cause.TASK_DONE):
+            met = int(tasks.infected_in[task])
+            if met == NONE or model.causes.kind[met] not in (Cause.CANCELLED, Cause.TASK_DONE):
                 return (
                     "It ended cancelled, yet nothing cancelled the task itself. "
                     "It raised CancelledError, or awaited something that was cancelled already."
                 )
-            because = phrases.because(model, last)
-            return (
-                f"It ended cancelled, yet nothing cancelled the task itself. It last ran because {because}."
-            )
+            ran = "It last ran" if met == last else f"In step {model.causes.id[met]} it ran"
+            because = phrases.because(model, met)
+            return f"It ended cancelled, yet nothing cancelled the task itself. {ran} because {because}."
         # It may have taken several more steps to clean up.
         delivered = int(model.table("cancels").delivered[row])
         previous = int(model.steps.previous[delivered]) if delivered != NONE else NONE

@@ -5,7 +5,7 @@ import numpy as np
 from aiowhy.model.kinds import Canceller
 from aiowhy.model.places import Site, Sites
 from aiowhy.model.steps import Steps
-from aiowhy.model.table import NONE, Indexes, Table, pick
+from aiowhy.model.table import NONE, Flags, Indexes, Table, pick
 from aiowhy_probe import format
 
 # The functions of asyncio and of well-known libraries that cancel on behalf of something, by their last name.
@@ -43,6 +43,23 @@ def describe_cancels(cancels: Table, steps: Steps, sites: Sites) -> Table:
     )
     cancels.columns["delivered"] = _next_steps(cancels, steps) if len(cancels) else np.zeros(0, np.int32)
     return cancels
+
+
+def taken_back(cancels: Table, uncancels: Table, sites: Sites) -> Flags:
+    """The requests that a timeout or a task group made of its own task, and withdrew at its block's end."""
+    spent = np.zeros(len(cancels), np.bool_)
+    by_scopes = np.flatnonzero((uncancels.site == 0) & (uncancels.task != NONE))
+    if not len(by_scopes):
+        return spent
+    of_host = sites.flags(lambda site: site.function == "TaskGroup._on_task_done")[cancels.via]
+    rows = np.flatnonzero((cancels.by == Canceller.TIMEOUT) | of_host)
+    # Complex numbers sort by their real part first: by task, and then by time.
+    keys = cancels.task[rows] + 1j * cancels.time[rows]
+    order = np.argsort(keys)
+    task = uncancels.task[by_scopes]
+    latest = pick(rows[order], keys[order].searchsorted(task + 1j * uncancels.time[by_scopes], "right") - 1)
+    spent[latest[pick(cancels.task, latest) == task]] = True
+    return spent
 
 
 def _next_steps(cancels: Table, steps: Steps) -> Indexes:

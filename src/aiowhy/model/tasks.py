@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from aiowhy.model.cancels import taken_back
 from aiowhy.model.kinds import Canceller, End, Start
 from aiowhy.model.places import Site, Sites
 from aiowhy.model.steps import Steps
@@ -104,14 +105,30 @@ class Tasks:
         """For a cancelled task, the row of `cancels` that ended it: the first of those that arrived last."""
         cancels = self._table("cancels")
         rows = np.lexsort((-np.arange(len(cancels)), cancels.delivered))
-        rows = rows[cancels.task[rows] != NONE]
+        spent = taken_back(cancels, self._table("uncancels"), self._sites)
+        rows = rows[(cancels.task[rows] != NONE) & ~spent[rows]]
         cancel = np.full(len(self), NONE, np.int32)
         cancel[cancels.task[rows]] = rows
         # A task also ends cancelled when what it awaits is cancelled, with no request of its own.
         infected = pick(self._steps.source, self.last_step, 0) == format.FUTURE_CANCELLED
+        infected[cancels.task[spent & (cancels.delivered == pick(self.last_step, cancels.task))]] = False
         cancel[infected & (pick(cancels.delivered, cancel) != self.last_step)] = NONE
         cancel[self.end != End.CANCELLED] = NONE
         return cancel
+
+    @cached_property
+    def infected_in(self) -> Indexes:
+        """The step in which a task with no request of its own may have met its CancelledError, or NONE.
+
+        Steps of cleaning up can follow it.
+        """
+        steps, delivered = self._steps, self._table("cancels").delivered
+        asked = np.zeros(len(steps), np.bool_)
+        asked[delivered[delivered != NONE]] = True
+        infected_in = np.where(pick(asked, self.last_step, True), NONE, self.last_step)
+        found = np.flatnonzero((steps.source == format.FUTURE_CANCELLED) & ~asked & (steps.task != NONE))
+        infected_in[steps.task[found]] = found
+        return infected_in
 
     @cached_property
     def cancelled_by(self) -> Codes:
@@ -119,7 +136,10 @@ class Tasks:
         steps, cancels = self._steps, self._table("cancels")
         by: Codes = pick(cancels.by, self.cancel, Canceller.NOBODY)
         unasked = np.flatnonzero((by == 0) & (self.end == End.CANCELLED))
-        last = self.last_step[unasked]
+        if not len(unasked):
+            return by
+        unasked = unasked[self.infected_in[unasked] != NONE]
+        last = self.infected_in[unasked]
         waker = np.where(steps.source[last] <= format.FUTURE_DONE, steps.queued_by[last], NONE)
         # What a callback cancelled along with a task, as a timeout does, went for the same reason.
         on_behalf = np.full(len(steps), Canceller.CALLBACK, np.uint8)
