@@ -337,7 +337,7 @@ def _in_child() -> None:
     steps.after_step = None
     lanes.any_ran = False
     lanes.forget_running()
-    watches.by_id.clear()
+    watches.forget()
     wakers.running.clear()
     failures.forget()
     _discard()

@@ -79,6 +79,63 @@ def test_a_later_hook_on_handles_still_sees_every_one(project):
     assert len(project.json("show")["steps"]) == 6
 
 
+def test_the_handle_of_a_step_can_be_cancelled(project):
+    program = project.write("""
+        import asyncio
+
+        async def child():
+            print("ran")
+
+        async def main():
+            task = asyncio.create_task(child())
+            asyncio.get_running_loop()._ready[-1].cancel()
+            await asyncio.sleep(0)
+            print(task.done())
+
+        asyncio.new_event_loop().run_until_complete(main())
+    """)
+    assert project.record(program).stdout == project.python(program).stdout == "False\n"
+
+
+def test_timers_due_together_keep_their_order_among_many_cancelled_ones(project):
+    program = project.write("""
+        import asyncio, random
+
+        async def main():
+            loop, choice = asyncio.get_running_loop(), random.Random(1)
+            due = loop.time() + 3600
+            timers = []
+            for turn in range(6):
+                timers += [loop.call_at(due, print, turn, n) for n in range(90)]
+                for timer in choice.sample(timers, 70):
+                    timer.cancel()
+                await asyncio.sleep(0)
+                print([timer._args for timer in loop._scheduled])
+
+        asyncio.run(main())
+    """)
+    plain = project.python(program).stdout
+    assert len(plain.splitlines()) == 6
+    assert project.record(program).stdout == plain
+
+
+def test_debug_mode_switched_on_and_off_while_running(project):
+    program = project.write("""
+        import asyncio
+
+        async def main():
+            loop = asyncio.get_running_loop()
+            for debug in (False, True, False):
+                loop.set_debug(debug)
+                print(*("created at" in repr(each) for each in (loop.call_soon(int), loop.call_at(0, int))))
+                await asyncio.create_task(asyncio.sleep(0))
+
+        asyncio.run(main())
+    """)
+    assert project.record(program).stdout == "False False\nTrue True\nFalse False\n"
+    assert [task["end"] for task in project.json("show")["tasks"]] == ["returned"] * 4
+
+
 @pytest.mark.parametrize("broken", ["sites.CodeSites.__getitem__", "hooks.watches._add_task", "sites._site"])
 def test_a_fault_in_the_probe_ends_only_the_recording(project, broken):
     result = project.record(f"""

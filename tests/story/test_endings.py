@@ -211,6 +211,27 @@ def test_collected(tell_main):
     assert "garbage-collected because nothing held it" in told.why("lost")
 
 
+def test_collected_task_that_is_woken_stays_one_task(tell_main):
+    """Closing its coroutine cancels the future that it awaits, which queues one more step."""
+    told = tell_main("""
+        import gc
+        async def child():
+            await asyncio.Queue().get()
+        async def lost():
+            async with asyncio.TaskGroup() as group:
+                group.create_task(child())
+                await asyncio.Queue().get()
+        async def main():
+            asyncio.create_task(lost())
+            await asyncio.sleep(0.01)
+            gc.collect()
+            await asyncio.sleep(0.01)
+    """)
+    ends = [(task["label"], task["end"]) for task in told.tasks]
+    assert ends == [("main", "returned"), ("lost", "collected"), ("child", "collected")]
+    assert "abandoned-task" not in told.findings
+
+
 def test_pending_and_never_started(tell):
     told = tell("""
         async def left():

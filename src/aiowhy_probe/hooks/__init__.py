@@ -17,6 +17,7 @@ from aiowhy_probe.hooks import (
     steps,
     tasks,
     timeouts,
+    warning_lines,
     watches,
 )
 
@@ -25,13 +26,14 @@ def install(
     on_loop: Callable[[], None], on_backlog: Callable[[], None], on_exit: Callable[[bool], None]
 ) -> None:
     """The callbacks hear of a loop starting, of much unwritten output, and of an exit that skips atexit."""
-    watches.by_id.clear()
+    watches.forget()
     debug_stacks.install()
     steps.install(on_unseen_loop=loops.join_from_step)
     scheduling.install()
     timeouts.install()
     tasks.install()
     loops.install(on_loop)
+    warning_lines.install()
     lean_loop.install()
     cancels.install()
     awaits.install()
@@ -48,4 +50,4 @@ def join_running_loop() -> None:
 def uninstall() -> None:
     patching.undo_all()
     lanes.forget_running()
-    watches.by_id.clear()
+    watches.forget()

@@ -40,10 +40,11 @@ def run_batch(lane: Lane, ready: Any) -> None:
                     type(handle._callback) is BuiltinFunctionType
                     and handle._callback.__name__ == "task_wakeup"
                 ):
-                    task = handle._callback.__self__
                     try:
+                        task = handle._callback.__self__
                         watch = _watches[id(task)]
-                    except KeyError:
+                    except (AttributeError, KeyError):
+                        # The handle has been cancelled, or the task is not watched.
                         watch = None
                     if watch is not None and (not watch.unsettled or settles(task, watch)):
                         lane.source = source = (

@@ -39,7 +39,7 @@ def _note_unseen(tasks: Iterable[Any], via: int) -> None:
 
 
 def _note_cancel(task: Any = None, *_: Any) -> None:
-    if isinstance(task, TASK_TYPES) and not task.done():
+    if isinstance(task, TASK_TYPES) and not task.done() and not watches.was_collected(task):
         caller = _canceller(_getframe(2))
         watch = watches.adopt(task)
         serial = watch.serial

@@ -26,7 +26,7 @@ def install(loop_type: Any) -> None:
     for name, make in (("call_soon", _call_soon), ("call_later", _call_later)):
         careful = getattr(loop_type, name)
         patching.replace(loop_type, name, make(careful, careful.__wrapped__))
-    if loop_type.__module__ == "uvloop":
+    if loop_type.__module__ == "uvloop" and "create_task" not in vars(loop_type):
         lean_tasks.install(loop_type)
 
 

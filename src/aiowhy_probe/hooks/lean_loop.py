@@ -12,7 +12,7 @@ from selectors import EVENT_READ
 from typing import Any
 
 from aiowhy_probe import clock, lanes
-from aiowhy_probe.hooks import lean_tasks, patching, scheduling, steps, warning_lines
+from aiowhy_probe.hooks import lean_tasks, patching, scheduling, steps
 from aiowhy_probe.hooks.batches import run_batch
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle, reader_actors, reader_type
 from aiowhy_probe.hooks.steps import StepMethod, run_step
@@ -32,7 +32,6 @@ def install() -> None:
         if lanes.is_stock(scheduling.originals[name]):
             patching.replace(loop_type, name, make(getattr(loop_type, name)))
     if lanes.is_stock(loop_type._run_once):
-        warning_lines.install(loop_type._run_once.__code__)
         patching.replace(loop_type, "_run_once", _run_once(loop_type._run_once))
     if lanes.is_stock(loop_type.create_task):
         lean_tasks.install(loop_type)
@@ -103,7 +102,7 @@ def _run_once(stock: Any) -> Any:
                 or _StockHandle._run is not run_step
             ):
                 return stock(self)  # type: ignore[no-any-return]
-            if self._timer_cancelled_count:
+            if timers:
                 timers = _drop_cancelled_timers(self)
             patience = 0 if ready or self._stopping else None
             if patience is None and timers:

@@ -33,6 +33,9 @@ def _request_in(variables: Any) -> Any:
 
 def after_step(watch: Watch, task: Any, paused_at: int) -> None:
     """Name a library's task after its handler, or else the user's outermost paused function."""
+    if watch.pauses is not None:
+        watch.unsettled = 0
+        return
     watch.unsettled -= 1
     if watch.request is not None:
         site, watch.request = _handler_site(watch.request), None

@@ -58,8 +58,11 @@ def run_step(handle: Any) -> None:
             watch, actor = None, -callable_site(callback)
             if source == QUEUED and args:
                 source = done_source(args)
+        elif watches.was_collected(task):
+            task = watch = None
+            actor = -sites.named_site("_collected_task")
         else:
-            watch = by_id.get(id(task)) or watches.adopt(task)
+            watch = watches.adopt(task)
             actor = watch.serial
             if source == QUEUED and args and args[0] is task._fut_waiter and args[0].cancelled():
                 source = FUTURE_CANCELLED

@@ -33,6 +33,9 @@ class Watch(weakref.ref[Any]):
 
 
 by_id: dict[int, Watch] = {}
+# The ids of tasks that were collected. Closing a coroutine can cancel a future, and so bring its task back.
+_collected_ids: set[int] = set()
+_MOST_COLLECTED_IDS = 100_000
 
 # How many steps a library's task gets to reach the user's code that it is named after.
 NAMING_STEPS = 6
@@ -90,9 +93,22 @@ def _collected(watch: Watch) -> None:
     try:
         if by_id.get(watch.key) is watch:
             del by_id[watch.key]
+            if len(_collected_ids) > _MOST_COLLECTED_IDS:
+                _collected_ids.clear()
+            _collected_ids.add(watch.key)
             journal.tables["collected"].put(watch.serial, lanes.current_step(), clock.now())
     except Exception as error:
         patching.fault(error)
+
+
+def was_collected(task: Any) -> bool:
+    """Whether the record of this task has ended, though it may yet be cancelled and take a step."""
+    return id(task) in _collected_ids and id(task) not in by_id
+
+
+def forget() -> None:
+    by_id.clear()
+    _collected_ids.clear()
 
 
 def note_name(task: Any, watch: Watch) -> None:

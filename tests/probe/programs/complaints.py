@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import warnings
 
 # The order in which a collection finalizes depends on the collections before it.
@@ -24,6 +25,12 @@ async def hand_back():
     return asyncio.sleep(0)
 
 
+async def leak(returned):
+    file = open(os.devnull)
+    await asyncio.sleep(0)
+    return file if returned else None
+
+
 async def main():
     loop = asyncio.get_running_loop()
     asyncio.create_task(fail())
@@ -38,3 +45,9 @@ async def main():
     loop.call_soon(id, forgetful())
     loop.call_later(0, divmod, 1, 0)
     await asyncio.sleep(0.01)
+    warnings.simplefilter("always", ResourceWarning)
+    for returned in (False, True, True):
+        asyncio.create_task(leak(returned))
+    loop.call_soon(id, open(os.devnull))
+    for _ in range(4):
+        await asyncio.sleep(0)
