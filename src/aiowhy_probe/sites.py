@@ -10,6 +10,7 @@ from itertools import count, pairwise
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
+from aiowhy_probe.format import YIELD
 from aiowhy_probe.waits import LIBRARY_WAITS, wait_in
 
 LIBRARY, USER, ASYNCIO, PROBE, STEP_BOUNDARY = range(5)
@@ -86,12 +87,13 @@ def _site(file: str, line: int, function: str, owner: int, code: CodeType | None
 
 
 class Pause:
-    """An await of the user's. While it is inside `code`, its task has yielded or waits for `wait`."""
+    """An await of the user's. While it is directly in `code`, its task has yielded or waits for `wait`."""
 
-    __slots__ = ("code", "site", "wait")
+    __slots__ = ("code", "on_wait", "on_yield", "site")
 
     def __init__(self, site: int, code: CodeType | None, wait: int) -> None:
-        self.site, self.code, self.wait = site, code, wait
+        self.site, self.code = site, code
+        self.on_yield, self.on_wait = (site, YIELD), (site, wait)
 
 
 _NOT_MET = Pause(0, None, 0)

@@ -4,11 +4,11 @@ Each call made here adds about 3% to an empty step, so the plainest steps are sp
 that `steps.run_step` would give them, and every other handle goes there.
 """
 
-from types import BuiltinFunctionType, CoroutineType, MethodType
+from types import BuiltinFunctionType, MethodType
 from typing import Any
 
 from aiowhy_probe import clock, journal, sites, ticker
-from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER, YIELD
+from aiowhy_probe.format import FUTURE_CANCELLED, IO, NO_TASK, QUEUED, TIMER
 from aiowhy_probe.hooks import patching, steps, watches
 from aiowhy_probe.hooks.outcomes import outcome
 from aiowhy_probe.hooks.stamps import Handle, TimerHandle, reader_actors
@@ -22,7 +22,8 @@ _step_rows, _pack_step = journal.tables["steps"].rows, journal.tables["steps"].p
 
 def run_batch(lane: Lane, ready: Any) -> None:
     """Run the handles that are ready now."""
-    now, run, loop, rows = clock.now, steps.stock_run, lane.id, _step_rows
+    now, run = clock.now, steps.stock_run
+    loop, rows = lane.id, _step_rows
     task: Any = None
     watch: Any = None
     # One reading of the clock ends a step and starts the next.
@@ -56,23 +57,9 @@ def run_batch(lane: Lane, ready: Any) -> None:
                         run(handle)
                         lane.step = 0
                         try:
-                            paused = task._coro
-                            if (
-                                watch.pauses is not None
-                                and type(inner := paused.cr_await) is CoroutineType
-                                and (pause := watch.pauses[paused.cr_frame.f_lasti]).code is inner.cr_code
-                            ):
-                                site = pause.site
-                                if task._fut_waiter is None:
-                                    state = YIELD
-                                else:
-                                    # The next step may collect this task, if nothing else holds it.
-                                    state = pause.wait
-                                    task = paused = inner = None
-                            else:
-                                site, state = outcome(task, watch, step)
-                                # A finished task can free much, which is no part of the next step.
-                                handle = task = paused = inner = None
+                            site, state = outcome(task, watch, step)
+                            # A finished task can free much, which is no part of the next step.
+                            handle = task = None
                             watch.last_step = row = _pack_step(
                                 step, actor, cause, since, start, start := now(), site, state, loop, source
                             )
@@ -111,13 +98,13 @@ def run_batch(lane: Lane, ready: Any) -> None:
                 handle = None
                 start = now()
         # Whatever the last handle held is freed while `warning_lines` can still see this frame.
-        handle = task = paused = inner = None
+        handle = task = None
         if start > ticker.next_check:
             ticker.let_through()
     except BaseException as error:
         if lane.step:
-            close_step(lane, task if lane.actor > 0 else None, watch)
-        handle = task = paused = inner = None
+            close_step(lane, task, watch)
+        handle = task = None
         patching.drop_frames(error)
         raise
 

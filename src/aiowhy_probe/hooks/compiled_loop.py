@@ -4,11 +4,11 @@ Nobody sees the handle of a task's step, so the loop can be given our runner wit
 That spares a `Stamped` and most of the tests in `steps.run_step`, and gives the same row.
 """
 
-from types import BuiltinFunctionType, CoroutineType
+from types import BuiltinFunctionType
 from typing import Any
 
 from aiowhy_probe import clock, journal, sites, ticker
-from aiowhy_probe.format import FUTURE_CANCELLED, QUEUED, YIELD
+from aiowhy_probe.format import FUTURE_CANCELLED, QUEUED
 from aiowhy_probe.hooks import lean_tasks, patching, scheduling, steps, watches
 from aiowhy_probe.hooks.outcomes import outcome
 from aiowhy_probe.hooks.stamps import Stamped
@@ -111,16 +111,7 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
         raise
     lane.step = 0
     try:
-        paused = task._coro
-        if (
-            watch.pauses is not None
-            and type(inner := paused.cr_await) is CoroutineType
-            and (pause := watch.pauses[paused.cr_frame.f_lasti]).code is inner.cr_code
-        ):
-            site = pause.site
-            state = YIELD if task._fut_waiter is None else pause.wait
-        else:
-            site, state = outcome(task, watch, step)
+        site, state = outcome(task, watch, step)
         watch.last_step = row = _pack_step(
             step, watch.serial, cause, since, start, clock.now(), site, state, lane.id, lane.source
         )
@@ -128,7 +119,7 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
     except Exception as error:
         patching.fault(error)
     # A traceback can keep this frame alive, and must not keep the task with it.
-    task = callback = future = paused = inner = None
+    task = callback = future = None
     if start > ticker.next_check:
         ticker.let_through()
 

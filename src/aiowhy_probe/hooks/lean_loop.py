@@ -52,7 +52,7 @@ def _call_soon(careful: Any) -> Any:
         handle._loop = self
         handle._context = copy_context() if context is None else context
         handle._cancelled = False
-        handle._repr = handle._source_traceback = None
+        handle._repr = None
         handle.cause = lane.step
         handle.since = 0.0 if type(callback) is StepMethod else clock.now()
         self._ready.append(handle)

@@ -21,7 +21,8 @@ class Handle(asyncio.Handle):
     cause: int
     since: float
 
-    # Its maker fills in the slots.
+    # Its maker fills in the other slots. It is never made in debug mode.
+    _source_traceback = None
     __init__ = object.__init__
 
 
