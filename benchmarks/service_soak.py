@@ -88,7 +88,7 @@ class _Server:
                     self.failed += not is_right
                 writer.close()
                 await writer.wait_closed()
-        except (OSError, EOFError):
+        except OSError, EOFError:
             self.failed += 1
 
     def stop(self) -> None:

@@ -5,10 +5,11 @@ never, so it does the same on every run, however loaded the machine is. The exce
 END: shutdown cancels in set order.
 """
 
-import sys
 from textwrap import indent
 
 from hypothesis import strategies as st
+
+from support import VERSION
 
 END = "-- main returns"
 # Due on the loop's next turn, whatever the clock says.
@@ -203,7 +204,7 @@ def _block(draw, level, depth, delays, eager):
 
 
 @st.composite
-def programs(draw, *, uvloop=False, delays=(AT_ONCE,), eager=sys.version_info >= (3, 12)):
+def programs(draw, *, uvloop=False, delays=(AT_ONCE,), eager=VERSION >= (3, 12)):
     """A program's source. `delays` are the seconds that its sleeps, timers and timeouts choose from."""
     functions = [
         f'async def f{level}():\n    print("f{level} begins")\n'

@@ -25,9 +25,9 @@ _PRIMITIVES = {
 @dataclass(eq=False)
 class TaskFacts:
     coroutine: str
-    parent: "TaskFacts | None"
+    parent: TaskFacts | None
     line: int | None
-    creator: "Step | None"
+    creator: Step | None
     start: str = "never"
     end: str = "pending"
     cancelled_by: str | None = None
@@ -42,10 +42,9 @@ class TaskFacts:
 class Step:
     task: TaskFacts | None
     kind: str
-    cause: "Step | None"
+    cause: Step | None
     text: str = ""
     paused_at: int | None = None
-    brought_cancel: bool = False
 
 
 class Reference:
@@ -125,13 +124,10 @@ class Reference:
         names = [frame.f_code.co_qualname for frame in inside_asyncio]
         if "_cancel_all_tasks" in names:
             return "shutdown"
-        if "Timeout._on_timeout" in names:
+        if "Timeout._on_timeout" in names or "wait_for" in names:
             return "timeout"
         if any(name.startswith("TaskGroup.") for name in names):
             return "task-group"
-        if "wait_for" in names:
-            # Python 3.11 cancels the inner task when the time is up, and when the outer one is cancelled.
-            return self.step.task.last_request if self.step.brought_cancel else "timeout"
         # A task that was cancelled while it ran passes that on just after its step.
         step = self.step or (self.running[1] if self.running[0] is None else None)
         return "task" if step and step.task else "callback"
@@ -163,10 +159,9 @@ class _Watched(Coroutine):
         if not facts.steps and argument is None:
             facts.start = "eager" if facts in reference.constructing else "lazy"
         facts.steps += 1
-        if brought_cancel := bool(facts.requests):
+        if facts.requests:
             facts.last_request, facts.requests = facts.requests[0], []
         with reference.in_step(facts, *cause) as step:
-            step.brought_cancel = brought_cancel
             try:
                 waiter = method(argument)
                 step.paused_at = reference.users_line(reversed(list(_frames(self.coroutine))))
@@ -247,9 +242,8 @@ def run_with_reference(code, base_loop):
     with ExitStack() as stack:
         stack.enter_context(patch("asyncio.Runner", lambda loop_factory: runner(loop_factory=loop_type)))
         stack.enter_context(patch("asyncio.Task", task_type))
-        if sys.version_info >= (3, 12):
-            factory = asyncio.create_eager_task_factory(task_type)
-            stack.enter_context(patch("asyncio.eager_task_factory", factory))
+        factory = asyncio.create_eager_task_factory(task_type)
+        stack.enter_context(patch("asyncio.eager_task_factory", factory))
         stack.enter_context(redirect_stdout(reference))
         exec(code, {"__name__": "__main__"})
     return reference

@@ -14,7 +14,6 @@ import importlib.util
 import os
 import re
 import signal
-import sys
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +22,7 @@ from aiowhy.launch.supervisor import record_program
 from aiowhy.model import load_model
 from aiowhy.rules import find
 from aiowhy.trace.files import create_trace
+from support import PYTHON, VERSION
 
 LOOPS = ["asyncio", *(["uvloop"] if importlib.util.find_spec("uvloop") else [])]
 
@@ -48,9 +48,7 @@ class Program:
 
     def runs_on(self, loop):
         oldest = [(3, int(option[2:-1])) for option in self.options if option.endswith("+")]
-        return sys.version_info >= max(oldest, default=(3,)) and not self.options & {"asyncio", "uvloop"} - {
-            loop
-        }
+        return max(oldest, default=(3,)) <= VERSION and not self.options & {"asyncio", "uvloop"} - {loop}
 
     def on(self, loop):
         if loop == "asyncio":
@@ -80,7 +78,7 @@ def findings_of(program, folder, loop="asyncio", until=None, must_pass=True, set
     rules = until or {rule for rule, _ in program.expected}
     with log.open("w") as output:
         outcome = record_program(
-            [sys.executable, "-u", str(script)],
+            [PYTHON, "-u", str(script)],
             trace,
             settings,
             timeout=_TIME_LIMIT if times_out else _PATIENCE,

@@ -17,7 +17,13 @@ EXAMPLES = ROOT / "examples"
 
 AIOWHY = [sys.executable, "-m", "aiowhy"]
 
-needs_eager = pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks need Python 3.12")
+# The programs can run on another Python than aiowhy does, which needs only the libraries that they import.
+PYTHON = os.environ.get("AIOWHY_TEST_PROGRAM_PYTHON") or sys.executable
+VERSION = tuple(map(int, subprocess.check_output([PYTHON, "-V"]).split()[1].split(b".")[:2]))
+_RUNS_A_PROGRAM = ("run", "compare", "explore", "replay")
+
+needs_eager = pytest.mark.skipif(VERSION < (3, 12), reason="eager tasks need Python 3.12")
+imports_aiowhy = pytest.mark.skipif(sys.executable != PYTHON, reason="the program's Python has no aiowhy")
 
 
 def cases(*kinds):
@@ -50,6 +56,14 @@ def is_listening(port):
         return client.connect_ex(("127.0.0.1", port)) == 0
 
 
+def _command(words):
+    words = [*map(str, words)]
+    if sys.executable != PYTHON and words and words[0] in _RUNS_A_PROGRAM and PYTHON not in words:
+        program = next(index for index, word in enumerate(words) if word == "-m" or word.endswith(".py"))
+        words.insert(program, PYTHON)
+    return [*AIOWHY, *words]
+
+
 class Project:
     """A folder in which a test writes programs and runs commands."""
 
@@ -70,15 +84,15 @@ class Project:
         return subprocess.run([*map(str, command)], cwd=self.folder, check=False, **options)
 
     def python(self, *words, **options):
-        return self.call(sys.executable, *words, **options)
+        return self.call(PYTHON, *words, **options)
 
     def aiowhy(self, *words, **options):
-        return self.call(*AIOWHY, *words, **options)
+        return self.call(*_command(words), **options)
 
     def start(self, *words, **options):
         """An aiowhy command that runs on while the test does something else."""
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", **options}
-        return subprocess.Popen([*AIOWHY, *map(str, words)], cwd=self.folder, env=self.environment, **options)
+        return subprocess.Popen(_command(words), cwd=self.folder, env=self.environment, **options)
 
     def record(self, program, *options):
         """Record a path, or source text. Later commands read this trace by default."""

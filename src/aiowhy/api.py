@@ -28,7 +28,7 @@ class Recording:
         return self._data
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """The columns behind every answer. Not a stable interface."""
         from aiowhy.model import Model
         from aiowhy.trace.reader import parse_trace
@@ -59,7 +59,7 @@ class Recording:
         return list(self.to_json()["steps"])
 
     @property
-    def findings(self) -> list["Finding"]:
+    def findings(self) -> list[Finding]:
         """What `aiowhy check` finds, with the settings that hold in the current folder."""
         from aiowhy.rules import find, load_settings
 

@@ -67,9 +67,15 @@ class _StandardFirst:
 def _arm() -> None:
     finder = _StandardFirst()
     sys.meta_path.insert(0, finder)
+    if sys.version_info >= (3, 15):
+        # Under `-X lazy_imports=all`, a hook would import its modules in the middle of the program's step.
+        laziness = sys.get_lazy_imports()
+        sys.set_lazy_imports("normal")
     try:
         aiowhy_probe.arm()
     finally:
+        if sys.version_info >= (3, 15):
+            sys.set_lazy_imports(laziness)
         sys.meta_path.remove(finder)
         for name in list(sys.modules):
             if name.partition(".")[0] in finder.shadowed:

@@ -1,10 +1,8 @@
 """`aiowhy compare` and `aiowhy run --tasks`."""
 
-import sys
-
 import pytest
 
-from support import CASES, EXAMPLES, case_facts, cases, needs_eager
+from support import CASES, EXAMPLES, VERSION, case_facts, cases, needs_eager
 
 FRAME = """
     import asyncio, logging, os, random, sys, time
@@ -144,11 +142,11 @@ def test_tasks_works_through_a_custom_factory(project):
     assert starts(project, "--tasks", "eager", source) == ["eager"]
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="about Python 3.11")
-@pytest.mark.parametrize("command", [["compare"], ["run", "--tasks", "eager"]])
-def test_eager_tasks_need_python_3_12(project, command):
+@pytest.mark.skipif(VERSION >= (3, 12), reason="about Python 3.11")
+@pytest.mark.parametrize(("command", "status"), [(["compare"], 2), (["run", "--tasks", "eager"], 0)])
+def test_eager_tasks_need_python_3_12(project, command, status):
     result = project.aiowhy(*command, program(project, "print('ran')"))
-    assert (result.returncode, result.stdout) == (2, "")
+    assert result.returncode == status
     assert "need Python 3.12" in result.stderr
 
 

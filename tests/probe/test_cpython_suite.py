@@ -1,6 +1,5 @@
 """CPython's own tests of asyncio pass while they are recorded."""
 
-import importlib.util
 import re
 
 import pytest
@@ -8,17 +7,10 @@ import pytest
 MODULES = "tasks taskgroups locks queues timeouts waitfor futures runners eager_task_factory".split()  # noqa: SIM905
 
 
-def is_shipped(module):
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ImportError:
-        return False
-
-
 @pytest.mark.parametrize("name", MODULES)
 def test_module_passes(project, name):
     module = f"test.test_asyncio.test_{name}"
-    if not is_shipped(module):
+    if project.python("-c", f"import {module}").returncode:
         pytest.skip(f"this Python does not ship {module}")
     result = project.aiowhy("run", "-q", "-m", "unittest", module)
     assert result.returncode == 0, result.stderr[-6000:]

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from support import PYTHON, VERSION, imports_aiowhy
+
 PROGRAM = """
 import asyncio, json, sys
 
@@ -53,6 +55,7 @@ def recorded(project, setup):
     return json.loads(result.stdout)
 
 
+@imports_aiowhy
 @pytest.mark.parametrize("setup", SETUPS)
 def test_same_as_the_lean_path(project, setup):
     complete, tasks, steps = lean = recorded(project, "")
@@ -134,6 +137,26 @@ def test_debug_mode_switched_on_and_off_while_running(project):
     """)
     assert project.record(program).stdout == "False False\nTrue True\nFalse False\n"
     assert [task["end"] for task in project.json("show")["tasks"]] == ["returned"] * 4
+
+
+@pytest.mark.skipif(VERSION < (3, 15), reason="new in Python 3.15")
+@pytest.mark.parametrize("mode", ["normal", "all"])
+def test_lazy_imports(project, mode):
+    program = project.write("""
+        import sys
+        lazy import asyncio
+        lazy import wave
+
+        async def main():
+            await asyncio.create_task(asyncio.sleep(0))
+            print(sys.get_lazy_imports(), "wave" in sys.modules)
+
+        print("asyncio" in sys.modules)
+        asyncio.run(main())
+    """)
+    result = project.aiowhy("run", "-q", PYTHON, "-X", f"lazy_imports={mode}", program)
+    assert (result.stdout, result.stderr) == (f"False\n{mode} False\n", "")
+    assert [task["end"] for task in project.json("show")["tasks"]] == ["returned"] * 2
 
 
 @pytest.mark.parametrize("broken", ["sites.CodeSites.__getitem__", "hooks.watches._add_task", "sites._site"])

@@ -1,7 +1,6 @@
 """Watching changes nothing: recorded runs beside plain ones."""
 
 import re
-import sys
 import tempfile
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 
 from random_programs import programs, settled_output
-from support import Project, case_facts, cases
+from support import VERSION, Project, case_facts, cases
 
 PROGRAMS = sorted(Path(__file__).with_name("programs").glob("*.py"))
 RUNNERS = {
@@ -39,7 +38,7 @@ def observed(result):
 def test_program(project, program, runner):
     if runner == "uvloop":
         pytest.importorskip("uvloop")
-    if runner == "eager" and sys.version_info < (3, 12):
+    if runner == "eager" and VERSION < (3, 12):
         pytest.skip("eager tasks need Python 3.12")
     path = project.write(f"{program.read_text()}\n\n{RUNNERS[runner]}\n")
     plain = observed(project.python(path))

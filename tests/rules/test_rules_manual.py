@@ -1,20 +1,19 @@
 """The examples in docs/rules.md do what the page says."""
 
 import re
-import sys
 
 import pytest
 
 from aiowhy.rules import RULES, load_settings
 from rule_programs import Program, findings_of
-from support import ROOT
+from support import ROOT, VERSION
 
 PAGE = (ROOT / "docs" / "rules.md").read_text(encoding="utf-8")
 DIFFS = dict(re.findall(r"^## ([a-z-]+)\n.*?^```diff\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
 
 
 def side_of(rule, sign):
-    if rule == "eager-ignored" and sys.version_info < (3, 14):
+    if rule == "eager-ignored" and VERSION < (3, 14):
         pytest.skip("the example needs Python 3.14")
     return "".join(f"{line[1:]}\n" for line in DIFFS[rule].splitlines() if line[:1] in f" {sign}")
 

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from support import VERSION
+
 VICTIM = """
 import contextlib
 async def victim():
@@ -195,6 +197,24 @@ def test_raised(tell_main):
     assert told.task("boom")["end"] == "raised"
     assert told.task("boom")["exception"] == {"type": "ValueError", "message": "bad"}
     assert "raised ValueError: bad (line 6)" in told.story
+
+
+@pytest.mark.skipif(VERSION < (3, 15), reason="new in Python 3.15")
+def test_a_task_group_that_is_asked_to_cancel(tell_main):
+    told = tell_main("""
+        async def victim():
+            await asyncio.sleep(100)
+        async def main():
+            async with asyncio.TaskGroup() as group:
+                group.create_task(victim())
+                asyncio.get_running_loop().call_soon(lambda: group.cancel())
+                await asyncio.sleep(100)
+            await asyncio.sleep(0)
+    """)
+    assert told.task("victim")["cancelled_by"] == "task-group"
+    assert told.task("main")["end"] == "returned"
+    assert "called the task group's cancel() at line 7, so the group cancelled it" in told.why("victim")
+    assert "swallowed-cancel" not in told.findings
 
 
 def test_collected(tell_main):

@@ -2,11 +2,10 @@
 
 import re
 import shlex
-import sys
 
 import pytest
 
-from support import ROOT
+from support import ROOT, VERSION
 
 GUIDE = (ROOT / "docs" / "guide.md").read_text(encoding="utf-8")
 PROGRAMS = re.findall(r"\[(examples/\w+\.py)\]\(\.\./\1\):\n\n```python\n(.*?)```", GUIDE, re.DOTALL)
@@ -34,7 +33,7 @@ def test_quoted_programs(name, quoted):
 
 @pytest.mark.parametrize("session", SESSIONS, ids=[session.partition("\n")[0] for session in SESSIONS])
 def test_sessions(project, session):
-    if "eager" in session and sys.version_info < (3, 12):
+    if "eager" in session and VERSION < (3, 12):
         pytest.skip("eager tasks need Python 3.12")
     for name, quoted in PROGRAMS:
         project.write(quoted, name)

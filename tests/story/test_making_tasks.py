@@ -1,10 +1,8 @@
 """Every way to make a task, and every way to get a loop."""
 
-import sys
-
 import pytest
 
-from support import needs_eager
+from support import VERSION, needs_eager
 
 CHILD = """
 async def child():
@@ -47,7 +45,7 @@ def test_lazy_ways(tell_main, before, making):
 
 def test_wait_for_makes_a_task_only_on_311(tell_main):
     told = tell_main(CHILD.format("pass", "await asyncio.wait_for(child(), 100)"))
-    runner = "child" if sys.version_info < (3, 12) else "main"
+    runner = "child" if VERSION < (3, 12) else "main"
     assert told.printing("child ran")["task"] == told.task(runner)["id"]
 
 
@@ -68,7 +66,7 @@ def test_run_coroutine_threadsafe(tell_main):
         pytest.param(
             "pass",
             "await asyncio.create_task(child(), eager_start=True)",
-            marks=pytest.mark.skipif(sys.version_info < (3, 14), reason="new in Python 3.14"),
+            marks=pytest.mark.skipif(VERSION < (3, 14), reason="new in Python 3.14"),
         ),
     ],
 )

@@ -1,10 +1,8 @@
 """Situations in which the usual sentence for a cause would be false, or would hide the point."""
 
-import sys
-
 import pytest
 
-from support import needs_eager
+from support import VERSION, needs_eager
 
 PASSED_ON = "first, which waited ahead of it, was cancelled and passed its turn on"
 
@@ -64,7 +62,7 @@ def test_a_cancelled_waiter_can_still_release_another_lock(tell):
             "get",
             "it.shutdown()",
             "main put an item in the queue, or shut it down",
-            marks=pytest.mark.skipif(sys.version_info < (3, 13), reason="needs Queue.shutdown"),
+            marks=pytest.mark.skipif(VERSION < (3, 13), reason="needs Queue.shutdown"),
         ),
     ],
 )

@@ -56,7 +56,7 @@ class Link:
     seconds: float = 0.0
     tasks: set[int] = field(default_factory=set)
     parts: dict[tuple[Doing, Wait, int], Part] = field(default_factory=dict)
-    links: dict[tuple[Wait, int, int, int], "Link"] = field(default_factory=dict)
+    links: dict[tuple[Wait, int, int, int], Link] = field(default_factory=dict)
 
 
 class Chains:

@@ -117,7 +117,7 @@ class _Encoder:
         raised = (tasks.end[chosen] == End.RAISED).tolist()
         return _objects(
             id=tasks.id[chosen].tolist(),
-            name=map(encode_basestring_ascii, map(tasks.given_names.get, indexes, labels)),
+            name=map(encode_basestring_ascii, map(tasks.given_names.get, indexes, labels, strict=True)),
             label=map(encode_basestring_ascii, labels),
             coroutine=self._of_sites(lambda site: site.function, tasks.coroutine[chosen]),
             parent=_ids(self._listed_ids, tasks.parent[chosen]),

@@ -7,6 +7,7 @@ import numpy as np
 
 from aiowhy.analysis import words
 from aiowhy.model import NONE, Model
+from aiowhy.model.cancels import GROUP_CANCEL
 from aiowhy.model.kinds import Canceller, Cause, End
 from aiowhy_probe import format
 
@@ -340,6 +341,9 @@ def cancellation(model: Model, row: int, verb: str = "cancelled") -> str:
     step, clause = cancels.step.item(row), f"{canceller(model, row)} {verb} it"
     if cancels.by.item(row) != Canceller.TASK_GROUP or step == NONE:
         return clause
+    if model.sites[cancels.via[row]].function == GROUP_CANCEL:
+        asked = f"{_doer(model, step)} called the task group's cancel(){at(model, cancels.site[row])}"
+        return f"{asked}, so the group {verb} it"
     if steps.task.item(step) != NONE:
         why = "was cancelled" if model.causes.cancel.item(step) != NONE else "raised"
         return f"{model.actor(step)} {why} inside the task group, so the group {verb} it"

@@ -34,7 +34,7 @@ class Entry:
     depth: int = 0
     continued: bool = False
 
-    def abridged(self, most: int) -> "Entry":
+    def abridged(self, most: int) -> Entry:
         """With at most this many events: its first and its last."""
         if len(self.events) <= most:
             return self

@@ -5,7 +5,6 @@ import click
 from aiowhy.cli.options import PROGRAM_SETTINGS, SECONDS, json_option, program_argument
 from aiowhy.cli.repeating import html_option, network_option, tell, workplace, write_pair
 from aiowhy.errors import AiowhyError
-from aiowhy.launch.alterations import require_eager_tasks_for
 from aiowhy.launch.program import command_for
 
 
@@ -29,7 +28,6 @@ def command(
     Exits with 1 if it fails either way, or its output differs.
     """
     words = command_for(program)
-    require_eager_tasks_for(words)
     if not timeout:
         raise AiowhyError("timeout must be above 0")
     from aiowhy.comparison.comparing import FEWEST_ROUNDS, MOST_ROUNDS, compare
@@ -42,7 +40,9 @@ def command(
         found = compare(
             Desk(folder, words, allow_network), folder, FAST_FORWARD if fast_forward else REAL, timeout
         )
-    columns = list(map(Column, ("lazy start", "eager start"), (found.lazy, found.eager), found.steps))
+    columns = list(
+        map(Column, ("lazy start", "eager start"), (found.lazy, found.eager), found.steps, strict=True)
+    )
     tell(
         found.as_json() if as_json else None, found.headline, found.details(), found.verdict.is_found, columns
     )

@@ -97,7 +97,7 @@ def _cores() -> int:
 
 
 @contextmanager
-def _progress_bar(runs: int) -> Iterator["Progress"]:
+def _progress_bar(runs: int) -> Iterator[Progress]:
     if not sys.stderr.isatty():
         yield lambda report: None
         return

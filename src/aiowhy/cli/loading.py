@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from aiowhy.model import Model
 
 
-def open_model(trace: Path | None) -> "Model":
+def open_model(trace: Path | None) -> Model:
     from aiowhy.model import load_model
 
     return load_model(find_trace(trace))

@@ -33,7 +33,7 @@ def workplace(announcement: str, html: Path | None = None) -> Iterator[Path]:
         yield Path(folder)
 
 
-def write_pair(html: Path, columns: Sequence["Column"], headline: str, details: list[str]) -> None:
+def write_pair(html: Path, columns: Sequence[Column], headline: str, details: list[str]) -> None:
     from aiowhy.page import Side, render_pair, write_page
 
     left, right = (Side(*column) for column in columns)
@@ -42,7 +42,7 @@ def write_pair(html: Path, columns: Sequence["Column"], headline: str, details: 
 
 
 def tell(
-    document: object, headline: str, details: list[str], is_found: bool, columns: Sequence["Column"]
+    document: object, headline: str, details: list[str], is_found: bool, columns: Sequence[Column]
 ) -> None:
     """Print the JSON document if there is one, or else the verdict and the stories."""
     if document is not None:

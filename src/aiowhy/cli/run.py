@@ -50,7 +50,7 @@ def command(
     settings = {aiowhy_probe.OWN: ",".join(own)} if own else {}
     if no_output:
         settings[aiowhy_probe.NO_OUTPUT] = "1"
-    settings |= alterations(words, tasks, fast_forward)
+    settings |= alterations(tasks, fast_forward)
     rules = None if quiet else load_settings()
     trace = create_trace(output, DEFAULT_KEEP if keep is None else parse_size(keep))
     if rules is None:
@@ -62,7 +62,7 @@ def command(
     exit_as(outcome)
 
 
-def _tell_of_deadlock(model: "Model", findings: list[Finding]) -> None:
+def _tell_of_deadlock(model: Model, findings: list[Finding]) -> None:
     from aiowhy.terminal.console import make_console, plain
     from aiowhy.terminal.findings import print_findings
 

@@ -115,7 +115,7 @@ def _nodes_of(site: Site) -> list[ast.AST]:
     """Those of its whole file, if that is the user's and can still be read."""
     try:
         return list(ast.walk(ast.parse(Path(site.file).read_bytes()))) if site.is_user else []
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return []
 
 

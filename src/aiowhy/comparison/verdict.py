@@ -31,7 +31,7 @@ class Observation:
     findings: list[Problem]
     # Of stdout, then of stderr.
     lines: list[str]
-    model: "Model" = field(repr=False)
+    model: Model = field(repr=False)
 
 
 def lines_of(*streams: bytes) -> list[str]:
@@ -65,7 +65,7 @@ class Verdict:
         """Whether the kind of start matters. It does not for a program that fails alike either way."""
         return self.is_found and (self.word != FAILS_BOTH or self.lazy_problem != self.eager_problem)
 
-    def is_like(self, other: "Verdict") -> bool:
+    def is_like(self, other: Verdict) -> bool:
         if self.word == other.word == OUTPUT_DIFFERS:
             assert self.difference and other.difference
             return self.difference.lazy == other.difference.lazy
@@ -97,7 +97,7 @@ def judge(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Verdict:
 def quoted(difference: Difference) -> list[str]:
     """Both lines. Of long ones, the part where they begin to differ."""
     texts = [(line or "").rstrip("\n") for line in difference]
-    agreed = len(list(takewhile(bool, map(eq, *texts))))
+    agreed = len(list(takewhile(bool, map(eq, *texts, strict=False))))
     if max(map(len, texts)) > _LONGEST_QUOTE and agreed > _LONGEST_QUOTE // 2:
         texts = ["…" + text[agreed - _LONGEST_QUOTE // 2 :] for text in texts]
     return [

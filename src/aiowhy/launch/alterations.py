@@ -1,16 +1,11 @@
 """The settings that change how a program runs: how its tasks start, and its clock."""
 
-import sys
-from collections.abc import Sequence
-
 import aiowhy_probe
 from aiowhy.errors import AiowhyError
 
 
-def alterations(command: Sequence[str], tasks: str | None, fast_forward: bool) -> dict[str, str]:
+def alterations(tasks: str | None, fast_forward: bool) -> dict[str, str]:
     settings = {aiowhy_probe.TASKS: tasks} if tasks else {}
-    if tasks == "eager":
-        require_eager_tasks_for(command)
     if fast_forward:
         from aiowhy_probe.timing.plan import FAST_FORWARD, Plan, timing_setting
 
@@ -23,9 +18,3 @@ def require_eager_tasks(python: str) -> None:
     """`python` is a version, as in `3.11.6`."""
     if python.startswith("3.11."):
         raise AiowhyError(f"eager tasks need Python 3.12 or newer, and the program runs on {python}")
-
-
-def require_eager_tasks_for(command: Sequence[str]) -> None:
-    """Refuse before the program starts, where its Python is known by then."""
-    if command[0] == sys.executable:
-        require_eager_tasks(sys.version.split()[0])

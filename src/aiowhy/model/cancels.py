@@ -22,14 +22,16 @@ _CANCELLERS = {
     "_on_task_done": Canceller.TASK_GROUP,
     "task_done": Canceller.TASK_GROUP,
 }
+# From Python 3.15, a program can ask a task group to cancel its tasks and its body.
+GROUP_CANCEL = "TaskGroup.cancel"
 
 
 def _canceller(site: Site) -> int:
-    return (
-        Canceller.NOBODY
-        if site.is_user
-        else _CANCELLERS.get(site.function.rpartition(".")[2], Canceller.NOBODY)
-    )
+    if site.is_user:
+        return Canceller.NOBODY
+    if site.function == GROUP_CANCEL:
+        return Canceller.TASK_GROUP
+    return _CANCELLERS.get(site.function.rpartition(".")[2], Canceller.NOBODY)
 
 
 def describe_cancels(cancels: Table, steps: Steps, sites: Sites) -> Table:
@@ -51,7 +53,9 @@ def taken_back(cancels: Table, uncancels: Table, sites: Sites) -> Flags:
     by_scopes = np.flatnonzero((uncancels.site == 0) & (uncancels.task != NONE))
     if not len(by_scopes):
         return spent
-    of_host = sites.flags(lambda site: site.function == "TaskGroup._on_task_done")[cancels.via]
+    of_host = sites.flags(lambda site: site.function in ("TaskGroup._on_task_done", GROUP_CANCEL))[
+        cancels.via
+    ]
     rows = np.flatnonzero((cancels.by == Canceller.TIMEOUT) | of_host)
     # Complex numbers sort by their real part first: by task, and then by time.
     keys = cancels.task[rows] + 1j * cancels.time[rows]

@@ -46,12 +46,22 @@ class Output:
     @cached_property
     def lines(self) -> list[Line]:
         return list(
-            map(Line, self.table.values, *(self.table.columns[name].tolist() for name in Line._fields[1:]))
+            map(
+                Line,
+                self.table.values,
+                *(self.table.columns[name].tolist() for name in Line._fields[1:]),
+                strict=True,
+            )
         )
 
     def _lines(self, texts: list[str], rows: list[int]) -> list[Line]:
         return list(
-            map(Line, texts, *(map(self.writes.columns[name].item, rows) for name in Line._fields[1:]))
+            map(
+                Line,
+                texts,
+                *(map(self.writes.columns[name].item, rows) for name in Line._fields[1:]),
+                strict=True,
+            )
         )
 
     def _join(self, rows: Iterable[int]) -> tuple[list[str], list[int]]:

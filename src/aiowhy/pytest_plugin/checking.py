@@ -55,7 +55,7 @@ class Checking:
         return True
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None]:
         self._is_last = False
         ignored = _ALL_RULES if is_exempt(item) else ignored_names(item) | self._settings.ignore
         self._begin(Owner(item, _ALL_RULES - ignored))
@@ -152,10 +152,10 @@ class Checking:
         if leftovers.are_inherited:
             self._report_leftovers(test, leftovers, teardown)
 
-    def _find(self, model: "Model", chosen: frozenset[str]) -> list[rules.Finding]:
+    def _find(self, model: Model, chosen: frozenset[str]) -> list[rules.Finding]:
         return rules.find(model, replace(self._settings, ignore=_ALL_RULES - chosen))
 
-    def _report(self, test: _Test, model: "Model", findings: list[rules.Finding]) -> None:
+    def _report(self, test: _Test, model: Model, findings: list[rules.Finding]) -> None:
         held = test.reports
         if any(_is_set_aside(report) for report, _ in held.values()):
             return

@@ -68,7 +68,7 @@ class Exploring:
             self._attempts.error = self._attempts.error or call.excinfo.value
         return (yield)
 
-    def _explore(self, item: pytest.Function, attempts: "_Attempts") -> list[pytest.TestReport]:
+    def _explore(self, item: pytest.Function, attempts: _Attempts) -> list[pytest.TestReport]:
         way_out = None if self._option.aiowhy_allow_network else "--aiowhy-allow-network lifts that"
         try:
             settings = self._settings(item)
@@ -112,7 +112,7 @@ class Exploring:
             return replace(
                 usual, **dict(zip(["runs"], marker.args, strict=bool(marker.args))), **marker.kwargs
             )
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise AiowhyError(
                 f"{EXPLORE_MARKER} takes runs, seed, max_delay, sleep_as_io and timeout"
             ) from None

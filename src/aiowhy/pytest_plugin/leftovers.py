@@ -49,16 +49,14 @@ class Leftovers:
     def in_wider_fixture(self) -> bool:
         return self._turns[-1][1]
 
-    def can_wait(self, model: "Model", finding: rules.Finding) -> bool:
+    def can_wait(self, model: Model, finding: rules.Finding) -> bool:
         """Whether a finding in one test's recording is about a task from before that test."""
         if not (self.are_inherited and finding.rule in _OF_OUTCOMES):
             return False
         task = model.steps.task[finding.step_indexes[-1]] if finding.step_indexes else -1
         return bool(task < 0 or model.tasks.older[task])
 
-    def findings(
-        self, model: "Model", settings: rules.Settings
-    ) -> Iterator[tuple[Owner, list[rules.Finding]]]:
+    def findings(self, model: Model, settings: rules.Settings) -> Iterator[tuple[Owner, list[rules.Finding]]]:
         settings = replace(settings, ignore=settings.ignore | (set(rules.RULES) - _OF_OUTCOMES))
         by_test: defaultdict[int, list[rules.Finding]] = defaultdict(list)
         owners = {id(owner): owner for owner, _ in self._turns}
@@ -68,7 +66,7 @@ class Leftovers:
                 by_test[id(owner)].append(finding)
         return ((owners[key], findings) for key, findings in by_test.items())
 
-    def _by_turn(self, model: "Model", settings: rules.Settings) -> list[rules.Finding]:
+    def _by_turn(self, model: Model, settings: rules.Settings) -> list[rules.Finding]:
         """Each test's tasks are judged apart, or two tests that leak at one line would share one finding."""
         import numpy as np
 
@@ -86,7 +84,7 @@ class Leftovers:
         found = (finding for each in turns for finding in rules.find(model, settings, turn == each))
         return list(dict.fromkeys(found))
 
-    def _owner_of(self, model: "Model", finding: rules.Finding) -> Owner:
+    def _owner_of(self, model: Model, finding: rules.Finding) -> Owner:
         """The test that started the work. For a wider fixture's work, the test in which it went wrong."""
         if not finding.step_indexes:
             return self._turns[-1][0]
@@ -97,7 +95,7 @@ class Leftovers:
         return last[0] if first[1] else first[0]
 
 
-def are_left(model: "Model") -> bool:
+def are_left(model: Model) -> bool:
     """Whether a task is unfinished or an exception unread."""
     from aiowhy.model.kinds import End
 

@@ -38,7 +38,7 @@ class Tape(Writer):
     def stop(self) -> None:
         recorder.detach(self)
 
-    def read(self) -> "Model":
+    def read(self) -> Model:
         from aiowhy.model import Model
         from aiowhy.trace.reader import parse_trace
 
@@ -49,7 +49,7 @@ class Tape(Writer):
         return Model(trace)
 
 
-def _cited_sites(record: "Record") -> list[int]:
+def _cited_sites(record: Record) -> list[int]:
     import numpy as np
 
     cited = [
@@ -66,6 +66,6 @@ def _cited_sites(record: "Record") -> list[int]:
     return found
 
 
-def clock_origin(model: "Model") -> float:
+def clock_origin(model: Model) -> float:
     """The probe's clock at the model's time 0."""
     return model.trace.records[0].last_time - model.processes[0].last_time

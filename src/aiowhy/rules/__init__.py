@@ -21,7 +21,7 @@ __all__ = [
 ]
 
 
-def find(model: "Model", settings: Settings | None = None, tasks: "Flags | None" = None) -> list[Finding]:
+def find(model: Model, settings: Settings | None = None, tasks: Flags | None = None) -> list[Finding]:
     """The findings that are not silenced, the gravest rule first. Without `settings`, the defaults hold.
 
     With `tasks`, a flag for each task, only those count as abandoned, collected or having lost an exception.
@@ -31,7 +31,7 @@ def find(model: "Model", settings: Settings | None = None, tasks: "Flags | None"
     return judge(model, settings or Settings(), tasks)
 
 
-def unread_so_far(model: "Model", settings: Settings) -> list[Finding]:
+def unread_so_far(model: Model, settings: Settings) -> list[Finding]:
     """Exceptions that would be lost if the program ended now. It may yet read them."""
     from aiowhy.rules import judging, lost_exception, run
 

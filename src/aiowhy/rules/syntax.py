@@ -102,7 +102,7 @@ def _parsed(text: str, first_line: int) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.increment_lineno(ast.parse(text), first_line - 1)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None
 
 

@@ -69,7 +69,7 @@ def conditions(delays: list[Delay], seed: int | None) -> str:
     return words.listed([*drawn, *(delay.description for delay in delays)], most=5)
 
 
-def explain(delays: list[Delay], seed: int | None, passing: "Model", failing: "Model") -> str:
+def explain(delays: list[Delay], seed: int | None, passing: Model, failing: Model) -> str:
     from aiowhy.analysis.divergence import Divergence
 
     change = Divergence(passing, failing).describe()

@@ -82,7 +82,7 @@ class InProcessRunner(Runner):
             raise self._refusal
         return outcome
 
-    def record(self, plan: Plan) -> "tuple[Outcome, Model]":
+    def record(self, plan: Plan) -> tuple[Outcome, Model]:
         from aiowhy.model import Model
         from aiowhy.trace.reader import parse_trace
         from aiowhy_probe import recorder

@@ -37,7 +37,7 @@ class Problem:
     def is_finding(self) -> bool:
         return self.kind not in (endings.RAISED, endings.EXITED, *_HANGS)
 
-    def is_like(self, other: "Problem | None") -> bool:
+    def is_like(self, other: Problem | None) -> bool:
         """On the real clock a deadlock may only show as a run that never ends, at whatever line."""
         return other is not None and (self == other or (self.is_hang and other.is_hang))
 
@@ -78,7 +78,7 @@ def bad_ending(outcome: Outcome) -> Problem | None:
     return Problem(outcome.ending, outcome.error, outcome.site, text)
 
 
-def explained_ending(outcome: Outcome, model: "Model") -> Problem | None:
+def explained_ending(outcome: Outcome, model: Model) -> Problem | None:
     """The same. Of a deadlock, a recording knows which wait is the cause, and which only follow from it."""
     problem = bad_ending(outcome)
     if problem and problem.kind == endings.DEADLOCKED:
@@ -98,7 +98,7 @@ def _exit_text(status: int) -> str:
     return f"killed by {names[0]}" if names else f"exit status {status}"
 
 
-def lost_work(outcome: Outcome, model: "Model") -> list[Problem]:
+def lost_work(outcome: Outcome, model: Model) -> list[Problem]:
     """What went wrong in a recorded run without changing its exit status."""
     from aiowhy import rules
 
@@ -119,7 +119,7 @@ class Judge:
     """Findings need a recording, so a run is recorded only when its hints of lost work are new."""
 
     def __init__(
-        self, usual: Plan, usual_outcome: Outcome, record: Callable[[Plan], "tuple[Outcome, Model]"]
+        self, usual: Plan, usual_outcome: Outcome, record: Callable[[Plan], tuple[Outcome, Model]]
     ) -> None:
         self._usual = usual
         self._usual_signals = usual_outcome.signals
@@ -139,7 +139,7 @@ class Judge:
             self._by_signals[news] = self.gained_finding(*self._record(plan))
         return self._by_signals[news]
 
-    def gained_finding(self, outcome: Outcome, model: "Model") -> Problem | None:
+    def gained_finding(self, outcome: Outcome, model: Model) -> Problem | None:
         return next((each for each in lost_work(outcome, model) if each not in self._usual_findings), None)
 
     def lost_undisturbed(self) -> list[Problem]:

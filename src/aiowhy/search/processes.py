@@ -65,7 +65,7 @@ class Desk:
 
     def record(
         self, plan: Plan, trace: Path, settings: Mapping[str, str] = {}, hash_seed: int = 0
-    ) -> "tuple[Outcome, Model]":
+    ) -> tuple[Outcome, Model]:
         from aiowhy.model import load_model
 
         write_trace(trace, file_header(DEFAULT_KEEP))
@@ -104,9 +104,7 @@ def _last_line(file: Path) -> str:
         return printed.read().decode(errors="replace").strip().rpartition("\n")[2].strip()[:300]
 
 
-def start(
-    command: Sequence[str], settings: Mapping[str, str], **streams: object
-) -> "subprocess.Popen[bytes]":
+def start(command: Sequence[str], settings: Mapping[str, str], **streams: object) -> subprocess.Popen[bytes]:
     environment = probed_environment(settings)
     try:
         return subprocess.Popen(command, env=environment, start_new_session=True, **streams)  # type: ignore[call-overload,no-any-return]
@@ -114,7 +112,7 @@ def start(
         raise AiowhyError(f"cannot start {command[0]}: {error.strerror}") from error
 
 
-def end(process: "subprocess.Popen[bytes]") -> None:
+def end(process: subprocess.Popen[bytes]) -> None:
     """End a process that `start` made, and all that it started."""
     if process.poll() is None:
         with contextlib.suppress(psutil.Error):

@@ -22,7 +22,7 @@ def plan_of(token: Token) -> Plan:
     return replace(token.plan, real_limit=_ENDLESS_SECONDS if token.endless else None)
 
 
-def problem_of(token: Token, outcome: Outcome, model: "Model") -> Problem | None:
+def problem_of(token: Token, outcome: Outcome, model: Model) -> Problem | None:
     """A bad ending of any kind, or else the finding that the token is about."""
     return explained_ending(outcome, model) or next(
         (p for p in lost_work(outcome, model) if p.digest == token.failure), None

@@ -56,8 +56,8 @@ class Failure:
     # Whether it also failed on the stock loop and the real clock, with the same delays.
     confirmed: bool
     delays: list[Delay] = field(default_factory=list)
-    passing: "Model | None" = field(default=None, repr=False, compare=False)
-    failing: "Model | None" = field(default=None, repr=False, compare=False)
+    passing: Model | None = field(default=None, repr=False, compare=False)
+    failing: Model | None = field(default=None, repr=False, compare=False)
 
     @property
     def message(self) -> str:

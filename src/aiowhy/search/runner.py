@@ -30,14 +30,14 @@ class Runner(ABC):
         """Run once, in the quickest way, with no other run going on."""
 
     @abstractmethod
-    def record(self, plan: Plan) -> "tuple[Outcome, Model]":
+    def record(self, plan: Plan) -> tuple[Outcome, Model]:
         """Run once, recorded."""
 
     def run_faithfully(self, plan: Plan) -> Outcome:
         """Run once, without the short cuts that `run` may take."""
         return self.run(plan)
 
-    def run_each(self, plans: Sequence[Plan]) -> Generator[Outcome, None, None]:
+    def run_each(self, plans: Sequence[Plan]) -> Generator[Outcome]:
         """The outcomes in order. Once the generator is closed, no run is going on."""
         for plan in plans:
             yield self.run(plan)

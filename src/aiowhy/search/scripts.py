@@ -98,11 +98,11 @@ class ScriptRunner(Runner):
     def run_faithfully(self, plan: Plan) -> Outcome:
         return self._desks[0].run(plan)
 
-    def record(self, plan: Plan) -> "tuple[Outcome, Model]":
+    def record(self, plan: Plan) -> tuple[Outcome, Model]:
         self._recordings += 1
         return self._desks[0].record(plan, self._folder / f"{self._recordings}.aiowhy")
 
-    def run_each(self, plans: Sequence[Plan]) -> Generator[Outcome, None, None]:
+    def run_each(self, plans: Sequence[Plan]) -> Generator[Outcome]:
         if self.jobs == 1:
             yield from super().run_each(plans)
             return

@@ -118,7 +118,7 @@ class Trial:
             delays = shrinker.with_margins(moved) if moved != delays else delays
         return replace(plan, delays=delays)
 
-    def _recorded(self, plan: Plan, like: Problem) -> "tuple[Problem | None, Outcome, Model]":
+    def _recorded(self, plan: Plan, like: Problem) -> tuple[Problem | None, Outcome, Model]:
         outcome, model = self._runner.record(plan)
         found = explained_ending(outcome, model) or (
             self._judge.gained_finding(outcome, model) if like.is_finding else None

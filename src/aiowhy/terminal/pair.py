@@ -36,7 +36,7 @@ def columns_of(failure: Failure) -> list[Column]:
     if failure.passing is None:
         return [Column("the failing run", failure.failing, NONE)]
     steps = Divergence(failure.passing, failure.failing).steps
-    return list(map(Column, ("passing", "failing"), (failure.passing, failure.failing), steps))
+    return list(map(Column, ("passing", "failing"), (failure.passing, failure.failing), steps, strict=True))
 
 
 def print_verdict(console: Console, headline: str, details: Sequence[str], is_found: bool) -> None:

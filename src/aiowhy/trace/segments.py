@@ -54,7 +54,7 @@ def unpack(entry: Entry, body: bytes) -> Segment | None:
         most = sum(rows * width for _, rows, width in contents["blocks"]) * 2 + 1
         deflated = _Cursor(inflater.decompress(inflater.unconsumed_tail, most))
         blocks = list(_blocks(contents["blocks"], deflated, _Cursor(inflater.unused_data)))
-    except (zlib.error, ValueError, RecursionError):
+    except zlib.error, ValueError, RecursionError:
         return None
     return Segment(contents["notes"], blocks, contents["values"])
 

@@ -50,7 +50,7 @@ def _fits(value: Any, shape: Any) -> bool:
     if type(value) is not list:
         return False
     if type(shape) is tuple:
-        return len(value) == len(shape) and all(map(_fits, value, shape))
+        return len(value) == len(shape) and all(map(_fits, value, shape, strict=True))
     if shape == [str]:
         # Printed text comes in millions.
         return set(map(type, value)) <= {str}

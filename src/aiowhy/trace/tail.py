@@ -25,7 +25,7 @@ class Tail:
         with mapped(self._path) as (_, header):
             return header != self._header
 
-    def read(self) -> "Trace":
+    def read(self) -> Trace:
         """At least the last `seconds` of each process, from a keyframe on, and so every live task."""
         from aiowhy.trace.reader import gather
 

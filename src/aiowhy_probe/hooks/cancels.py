@@ -78,4 +78,6 @@ def _passes_on(frame: FrameType) -> bool:
     if name in ("_cancel_and_wait", "wait_for"):
         # Up to 3.11, wait_for cancels its task both on a timeout and when it is cancelled itself.
         return isinstance(sys.exception(), asyncio.CancelledError)
-    return name in ("cancel", "_run")
+    if name == "_abort":
+        return frame.f_back is not None and frame.f_back.f_code.co_qualname == "TaskGroup.cancel"
+    return name in ("cancel", "_run") and frame.f_code.co_qualname != "TaskGroup.cancel"

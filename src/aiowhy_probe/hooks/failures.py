@@ -6,6 +6,7 @@ So the flag is believed until one of those happens. From then on the ways to rea
 
 import asyncio
 import concurrent.futures
+import sys
 import weakref
 from collections import deque
 from collections.abc import Callable
@@ -75,6 +76,8 @@ def install() -> None:
         _hook_set_exception()
         patching.before(_ThreadFuture, "_Future__get_result", _note_read)
         patching.before(_ThreadFuture, "exception", _note_read)
+        if sys.version_info >= (3, 15):
+            patching.before(_ThreadFuture, "_get_snapshot", _note_read)
 
 
 def hook_reporting(loop_type: type) -> None:

@@ -111,8 +111,8 @@ def _run_once(stock: Any) -> Any:
                 _queue_readers(self, events)
             events = None
             if timers:
-                horizon = self.time() + self._clock_resolution
-                while timers and timers[0]._when < horizon:
+                now = self.time()
+                while timers and timers[0]._when - now < self._clock_resolution:
                     timers[0]._scheduled = False
                     ready.append(heappop(timers))
             run_batch(lane, ready)

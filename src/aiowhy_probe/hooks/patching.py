@@ -12,7 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Whether hooks may lean on how this interpreter's asyncio is built. Elsewhere they only wrap public methods.
 TESTED_PYTHON = (
     sys.implementation.name == "cpython"
-    and sys.version_info < (3, 15)
+    and sys.version_info < (3, 16)
     and "t" not in getattr(sys, "abiflags", "")
 )
 

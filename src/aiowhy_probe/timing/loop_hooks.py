@@ -59,12 +59,12 @@ def _hook_watching(patches: Patches, around: Surroundings, name: str) -> None:
     loop_type = asyncio.selector_events.BaseSelectorEventLoop
     stock_add = getattr(loop_type, name)
 
-    def add(self: Any, descriptor: Any, callback: Any, *args: Any) -> Any:
+    def add(self: Any, descriptor: Any, callback: Any, *args: Any, **options: Any) -> Any:
         run = around.run
         if run is not None and getattr(callback, "__name__", "") != "_read_from_self":
             number = descriptor.fileno() if hasattr(descriptor, "fileno") else descriptor
             run.poller_of(self).watch(number, run.root)
-        return stock_add(self, descriptor, callback, *args)
+        return stock_add(self, descriptor, callback, *args, **options)
 
     patches.replace(loop_type, name, add)
 
