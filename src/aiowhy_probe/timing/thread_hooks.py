@@ -23,6 +23,8 @@ from aiowhy_probe.timing.strands import BETWEEN_JOBS, Strand
 
 # How long a pool takes to begin a job.
 _HAND_OVER = 2**-13
+# What the thread that waits for a child process sends to the loop, in one Python or another.
+_CHILD_EXITS = ("_child_watcher_callback", "_process_exited", "_reap_and_notify")
 
 
 def install(patches: Patches, around: Surroundings) -> None:
@@ -135,7 +137,7 @@ def _wait_for_turn(run: Run, callback: Any, args: tuple[Any, ...]) -> None:
         strand = run.thread_strands[get_ident()] = run.root.branch("older thread")
     late = 0.0
     if strand is not BETWEEN_JOBS and not survey.is_shutdown(sys._getframe(1)):
-        if getattr(callback, "__name__", "") in ("_child_watcher_callback", "_process_exited"):
+        if getattr(callback, "__name__", "") in _CHILD_EXITS:
             late = run.delay_at(strand.key(plan.CHILD_EXIT), plan.CHILD_EXIT, run.origin_of, strand)
         else:
             delivery = (sys._getframe(1), args)
