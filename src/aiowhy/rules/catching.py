@@ -1,14 +1,13 @@
 """Reading the user's source for what catches a CancelledError, and what can run after that."""
 
 import ast
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import dropwhile, pairwise
 
 from aiowhy.model.places import Site
-from aiowhy.rules.syntax import Function, Syntax, bare_name, covers, last_name, own_nodes, walk
+from aiowhy.rules.syntax import Function, Syntax, bare_name, covers, last_name, name_words, own_nodes, walk
 
 _CANCELLATIONS = frozenset({"CancelledError", "BaseException", "get_cancelled_exc_class"})
 # Awaits that park a task until it is cancelled, which is then its normal way out.
@@ -26,8 +25,6 @@ _CLEANUP_WORDS = frozenset(
     "release rollback shutdown stop teardown terminate undo unlock unregister unsubscribe".split()
 )
 _WAITS_FOR_AN_END = ("communicate", "gather", "join", "wait", "wait_for")
-# In snake_case or camelCase.
-_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 
 Try = ast.Try | ast.TryStar
 Loop = ast.For | ast.AsyncFor | ast.While
@@ -363,4 +360,4 @@ def _is_sentinel(value: ast.expr) -> bool:
 
 
 def _is_cleanup(name: str) -> bool:
-    return name == "__aexit__" or not _CLEANUP_WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))
+    return name == "__aexit__" or not _CLEANUP_WORDS.isdisjoint(name_words(name))

@@ -148,24 +148,24 @@ class Run:
         closes = np.bincount(beyond.clip(max=size), minlength=size + 1)
         return np.cumsum(opens - closes)[:size] > 0
 
-    def passed_by_name(self, name: str, near: Sequence[Index] = (), *, called: bool = False) -> Site | None:
+    def passed_by_name(self, name: str, near: Sequence[Index] = ()) -> Site | None:
         """The line that mentions a function, for when no line of the user's was on the stack.
 
         The functions around the sites `near` are searched first. Elsewhere, only a sole mention counts.
         """
-        if nearby := self.mention_near(name, near, called=called):
+        if nearby := self.mention_near(name, near):
             return nearby
         found = {
             Site(file, line, function.name, True, False)
             for file, function in self.syntax.functions(name)
-            for line in mentions(walk(function.body), name, called=called)
+            for line in mentions(walk(function.body), name)
         }
         return found.pop() if len(found) == 1 else None
 
-    def mention_near(self, name: str, near: Sequence[Index], *, called: bool) -> Site | None:
+    def mention_near(self, name: str, near: Sequence[Index]) -> Site | None:
         for site in (self.model.sites[index] for index in near):
             function = self.syntax.function(site)
-            if function and (lines := mentions(walk(function.body), name, called=called)):
+            if function and (lines := mentions(walk(function.body), name)):
                 reached = self.syntax.last_line_run(site)
                 return replace(site, line=max((line for line in lines if line <= reached), default=lines[0]))
         return None

@@ -10,9 +10,8 @@ from aiowhy.model.places import Site, Sites
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _DEFINITION = re.compile(r"\s*(?:async\s+)?def\s+([^\s(\[]+)")
-_RUNNERS = frozenset(
-    {"as_completed", "create_task", "ensure_future", "gather", "run_until_complete", "shield", "wait_for"}
-)
+# In snake_case or camelCase.
+_WORD = re.compile("[A-Z]?[a-z]+|[A-Z]+")
 
 
 class Syntax:
@@ -37,6 +36,11 @@ class Syntax:
             first -= 1
         return None
 
+    def decorator(self, function: Site) -> str:
+        """The outermost one, at which a decorated function's own site stands. Empty if it has none."""
+        text = self._source.get(function.file, {}).get(function.line, "").strip()
+        return text if text.startswith("@") else ""
+
     def is_async(self, site: Site) -> bool:
         return isinstance(self.function(site), ast.AsyncFunctionDef)
 
@@ -49,6 +53,9 @@ class Syntax:
             if word in text
         )
         return list(dict.fromkeys((file, function) for file, function in found if function))
+
+    def definitions(self, name: str) -> list[tuple[str, Function]]:
+        return [(file, each) for file, each in self.functions(f"def {name}") if each.name == name]
 
     def path(self, site: Site) -> list[ast.stmt]:
         """The statements around a site, from its function inward. At the top level, the line if it is one."""
@@ -150,34 +157,17 @@ def last_name(node: ast.AST | None) -> str:
     return ""
 
 
-def mentions(nodes: Iterable[ast.AST], name: str, *, called: bool) -> list[int]:
-    """The lines that call `name` without awaiting the call; or else those that pass it on uncalled."""
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def mentions(nodes: Iterable[ast.AST], name: str) -> list[int]:
+    """The lines that pass `name` on, without calling it."""
     nodes = list(nodes)
-    callees = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
-    consumed = {id(node.value) for node in nodes if isinstance(node, ast.Await | ast.Attribute)}
-    if called:
-        found: list[ast.expr] = [node for node in nodes if isinstance(node, ast.Call)]
-    else:
-        found = [
-            node for node in nodes if isinstance(node, ast.Name | ast.Attribute) and id(node) not in callees
-        ]
-    found = [node for node in found if last_name(node) == name and id(node) not in consumed]
-    # A call that is handed straight to asyncio is the last to suspect.
-    runners = (node for node in nodes if isinstance(node, ast.Call) and last_name(node) in _RUNNERS)
-    handed = {id(member) for runner in runners for argument in runner.args for member in _members(argument)}
-    suspects = [node for node in found if id(node) not in handed]
-    if not suspects and not (called and mentions(nodes, name, called=False)):
-        suspects = found
-    return sorted(node.lineno for node in suspects)
-
-
-def _members(node: ast.expr) -> list[ast.expr]:
-    """What a collection that is written out holds, or else the expression itself."""
-    match node:
-        case ast.Starred(value=collection):
-            return _members(collection)
-        case ast.List(elts=members) | ast.Tuple(elts=members) | ast.Set(elts=members):
-            return members
-        case ast.ListComp(elt=member) | ast.SetComp(elt=member) | ast.GeneratorExp(elt=member):
-            return [member]
-    return [node]
+    used = {node.func for node in nodes if isinstance(node, ast.Call)}
+    used |= {node.value for node in nodes if isinstance(node, ast.Await | ast.Attribute)}
+    return sorted(
+        node.lineno
+        for node in nodes
+        if isinstance(node, ast.Name | ast.Attribute) and last_name(node) == name and node not in used
+    )
