@@ -1,6 +1,7 @@
 """A step held the loop for long, while others were due."""
 
 import ast
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -83,6 +84,8 @@ def _fix(run: Run, block: Block) -> str:
         return "Move the work to a thread or a process pool, or break it up with `await asyncio.sleep(0)`."
     if "sleep" in map(last_name, run.syntax.expressions(run.model.sites[block.site])):
         return "Use `await asyncio.sleep()`, or run this function with asyncio.to_thread()."
+    if os.path.basename(run.model.sites[block.innermost].file) == "threading.py":
+        return "This waits for another thread. Await asyncio's counterpart, or wait in asyncio.to_thread()."
     return "Use an asynchronous call and non-blocking sockets, or run it with asyncio.to_thread()."
 
 
