@@ -15,6 +15,8 @@ from aiowhy.rules.uses import Use, calls_in
 
 # Through how many calls a dropped local is followed back.
 _DEEPEST = 3
+_STORED = (Use.OPENED, Use.KEPT)
+_UNAWAITED = (Use.PASSED, *_STORED)
 
 
 class Made(Enum):
@@ -63,24 +65,24 @@ class Origin:
     def _given_to_library(self) -> Site | None:
         """A library's own coroutine, which the library dropped, is the user's only on strong evidence."""
         given = [call for call in self._here if not _awaits(ast.walk(call.node.func))]
-        return self._best(given, Use.HANDED, Use.PASSED, Use.KEPT, Use.DISCARDED) or self._nearest(
-            Use.KEPT, only=self._fits
-        )
+        on_its_line = self._best(given, Use.HANDED, *_UNAWAITED, Use.DISCARDED)
+        # A handler's locals are dropped in the framework that called it.
+        return on_its_line or self._nearest(*_STORED, only=self._is_telling)
 
     def _guesses(self) -> Iterator[tuple[Site | None, Made]]:
         """The surest first. A result that is discarded at once can only come from the dropping line."""
         run, name, site, is_users = self._run, self._name, self._site, self._coroutine.is_user
-        yield self._best(self._here, Use.PASSED, Use.KEPT, Use.DISCARDED), Made.CALLED
+        yield self._best(self._here, *_UNAWAITED, Use.DISCARDED), Made.CALLED
         for line in mentions(self._statement, name):
             yield Site(site.file, line, "", True, False), Made.PASSED
         by_user = site.is_user and site == self._dropper
         discards = by_user and self._discards()
         if discards and any(call.indirect for call in self._here):
             yield site, Made.CALLED
-        yield self._nearest(Use.PASSED, Use.KEPT), Made.CALLED
+        yield self._nearest(*_UNAWAITED), Made.CALLED
         if is_users and not discards:
             yield run.mention_near(name, self._around), Made.PASSED
-        yield self._anywhere(Use.PASSED, Use.KEPT), Made.CALLED
+        yield self._anywhere(*_UNAWAITED), Made.CALLED
         if discards:
             yield site, Made.CALLED
         yield self._best(self._here, Use.HANDED), Made.CALLED
@@ -145,10 +147,15 @@ class Origin:
         return next(filter(None, (self._best([*filter(only, calls)], *uses) for calls in self._near)), None)
 
     def _anywhere(self, *uses: Use) -> Site | None:
-        """Far away only a sole call counts. A library's names, such as `get`, need a fitting receiver too."""
+        """Far away, only a sole call counts."""
         calls = [call for each in self._syntax.functions(self._name) for call in _calls_of(*each)]
-        named = [call for call in self._named(calls, uses) if self._coroutine.is_user or self._fits(call)]
-        return _sole(named) or _sole([call for call in named if call.use == Use.KEPT])
+        named = [call for call in self._named(calls, uses) if self._is_telling(call)]
+        return _sole(named) or _sole([call for call in named if call.use in _STORED])
+
+    def _is_telling(self, call: _Call) -> bool:
+        """The names of a library's methods, such as `get`, are common, and need a fitting receiver."""
+        is_function = isinstance(call.node.func, ast.Name) and "." not in self._coroutine.function
+        return self._coroutine.is_user or is_function or self._fits(call)
 
     def _fits(self, call: _Call) -> bool:
         """Whether the receiver is named after the coroutine's class, as `resp` is after ClientResponse."""
@@ -159,7 +166,7 @@ class Origin:
     def _may_be_it(self, call: _Call) -> bool:
         """Whether a call under another name can have made it."""
         if self._coroutine.is_user:
-            return call.indirect and call.use in (Use.PASSED, Use.KEPT)
+            return call.indirect and call.use in _UNAWAITED
         if call.use != Use.KEPT:
             return False
         if isinstance(call.node.func, ast.Name):

@@ -22,10 +22,12 @@ class Use(IntEnum):
     HANDED = 1
     # Returned, an argument, or anything else.
     PASSED = 2
-    # In a variable that is neither awaited nor looked into.
-    KEPT = 3
+    # In a variable that is not awaited, but looked into as if it held the result.
+    OPENED = 3
+    # In a variable that is neither.
+    KEPT = 4
     # Gone by the end of its statement.
-    DISCARDED = 4
+    DISCARDED = 5
 
 
 def calls_in(statements: Iterable[ast.stmt]) -> list[tuple[ast.Call, Use]]:
@@ -60,7 +62,7 @@ def calls_in(statements: Iterable[ast.stmt]) -> list[tuple[ast.Call, Use]]:
         if any(use(name, False) <= Use.HANDED for name in reads if isinstance(name.ctx, ast.Load)):
             return Use.HANDED
         looked_into = any(isinstance(parents[name], ast.Attribute | ast.Subscript) for name in reads)
-        return Use.PASSED if looked_into else Use.KEPT
+        return Use.OPENED if looked_into else Use.KEPT
 
     return [(node, use(node)) for node in nodes if isinstance(node, ast.Call)]
 
