@@ -1,5 +1,6 @@
 """A coroutine was made, and dropped before its first line."""
 
+import ast
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +11,7 @@ from aiowhy.model.places import Site
 from aiowhy.model.table import Indexes, one_of, pick
 from aiowhy.rules.origins import Made, Origin
 from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy.rules.syntax import bare_name, last_name
 
 _FIXES = {
     Made.CALLED: "Await the call, or pass it to create_task().",
@@ -29,6 +31,8 @@ def faults(run: Run) -> Iterator[Fault]:
     for row, count in repeats(rows, dropped.coroutine[rows], dropped.site[rows], function):
         coroutine, step = model.sites[dropped.coroutine[row]], dropped.step[row]
         place, made = Origin(run, row).find()
+        if made == Made.CALLED and _went_with_its_task(run, place, coroutine):
+            continue
         if step != NONE:
             evidence = [Fact(f"{model.actor(step)} dropped it", dropped.site[row], step)]
         else:
@@ -47,7 +51,26 @@ def _not_of_tasks(run: Run) -> Indexes:
     """A task that its loop never started drops its coroutine too. That is an abandoned task."""
     tasks, dropped = run.model.tasks, run.model.table("dropped_coroutines")
     unstarted = (tasks.start == Start.NEVER) & one_of(tasks.end, End.PENDING, End.COLLECTED)
-    return np.flatnonzero(~np.isin(dropped.coroutine, tasks.coroutine[unstarted]))
+    # While its loop runs, the ready queue holds such a task.
+    while_held = np.isin(pick(run.model.steps.loop, dropped.step), tasks.loop[unstarted]) & (
+        dropped.step != NONE
+    )
+    return np.flatnonzero(while_held | ~np.isin(dropped.coroutine, tasks.coroutine[unstarted]))
+
+
+def _went_with_its_task(run: Run, made_at: Site, coroutine: Site) -> bool:
+    """As `fetch()` does when `create_task(wait_for(fetch(), 5))` is cancelled before its first step."""
+    tasks, sites = run.model.tasks, run.model.sites
+    never = np.flatnonzero(tasks.start == Start.NEVER)
+    return any(
+        isinstance(inner, ast.Call)
+        and (inner.lineno, last_name(inner)) == (made_at.line, bare_name(coroutine))
+        for task, _ in repeats(never, tasks.site[never], tasks.coroutine[never])
+        if sites[tasks.site[task]].file == made_at.file
+        for outer in run.syntax.expressions(sites[tasks.site[task]])
+        if isinstance(outer, ast.Call) and last_name(outer) == bare_name(sites[tasks.coroutine[task]])
+        for inner in outer.args
+    )
 
 
 def _fix(run: Run, coroutine: Site, made: Made) -> str:
