@@ -39,7 +39,7 @@ def faults(run: Run) -> Iterator[Fault]:
     )
     covered |= _wrapped(run, stopped[owners & ~excused & (stopped != NONE)])
     chosen = np.flatnonzero(left & is_users & ~excused & ~covered & run.judged)
-    for task, count in repeats(chosen, run.task_site[chosen]):
+    for task, count in repeats(chosen, run.task_site[chosen], tasks.function[chosen]):
         yield _describe(run, task, int(cancel[task]), int(stopped[task]), count)
 
 

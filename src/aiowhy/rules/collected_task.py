@@ -40,7 +40,7 @@ def faults(run: Run) -> Iterator[Fault]:
     # A child that its parent waited for went with that parent, and needs no finding of its own.
     covered = run.awaited_in(tasks.last_step[lost]) & pick(lost, tasks.parent, False)
     chosen = np.flatnonzero(lost & ~covered & run.judged)
-    for task, count in repeats(chosen, run.task_site[chosen]):
+    for task, count in repeats(chosen, run.task_site[chosen], tasks.function[chosen]):
         row, last = collected.where("task", task)[0], tasks.last_step[task]
         step = collected.step[row]
         moment = (

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from importlib import import_module
 
+from aiowhy.analysis.words import MOST_NAMED
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
 from aiowhy.model.table import Flags
@@ -31,13 +32,21 @@ def findings_of(run: Run, rules: dict[str, Callable[[Run], Iterable[Fault]]]) ->
 
 
 def _one_per_line(faults: Iterable[Fault]) -> list[Fault]:
-    by_line: dict[tuple[str, int], Fault] = {}
+    by_line: dict[tuple[str, int], list[Fault]] = {}
     for fault in faults:
         if fault.at.is_user:
-            first = by_line.get((fault.at.file, fault.at.line))
-            merged = replace(first, count=first.count + fault.count) if first else fault
-            by_line[fault.at.file, fault.at.line] = merged
-    return [by_line[line] for line in sorted(by_line)]
+            by_line.setdefault((fault.at.file, fault.at.line), []).append(fault)
+    return [_merged(by_line[line]) for line in sorted(by_line)]
+
+
+def _merged(faults: list[Fault]) -> Fault:
+    """A line that starts many kinds of task can have unlike faults. The first must not hide the rest."""
+    first = faults[0]
+    others = [
+        message for message in dict.fromkeys(each.message for each in faults) if message != first.message
+    ]
+    also = [Fact(f"also from this line: {message.removesuffix('.')}") for message in others[:MOST_NAMED]]
+    return replace(first, count=sum(fault.count for fault in faults), facts=[*first.facts, *also])
 
 
 def _finding(model: Model, rule: str, fault: Fault) -> Finding:
