@@ -26,7 +26,7 @@ def faults(run: Run) -> Iterator[Fault]:
         return
     time = pick(model.table("cancels").time, cancel, np.inf)
     stopped = _last_pauses(run, time)
-    excused = _already_cancelled(run) | _interrupted(run, time) | _ended_by_exit(run, left)
+    excused = _already_cancelled(run) | _interrupted(run, time) | _ended_by_exit(run, left) | _revived(run)
     # A library's task that runs the user's code is the user's to end only if the user's line asked for it,
     # and while it stands in that code. A server's request is not, nor is the closing of a dropped generator.
     asked_for = (tasks.site != 0) & (pick(model.steps.site, stopped, 0) != 0)
@@ -107,6 +107,14 @@ def _ended_by_exit(run: Run, left: Flags) -> Flags:
     ended: Flags = left & exited & (tasks.parent == NONE)
     ended[ended] = [bool(runner_of(run.model, task)) for task in np.flatnonzero(ended).tolist()]
     return ended
+
+
+def _revived(run: Run) -> Flags:
+    """A collected task whose cleanup awaits lives on, and is then met as a task that nothing made."""
+    tasks = run.model.tasks
+    unmade = (tasks.step == NONE) & (tasks.site == 0)
+    revived: Flags = unmade & np.isin(tasks.coroutine, tasks.coroutine[tasks.end == End.COLLECTED])
+    return revived
 
 
 def _wrapped(run: Run, pauses: Indexes) -> Flags:

@@ -38,7 +38,8 @@ def faults(run: Run) -> Iterator[Fault]:
         return
     lost = collected_at_work(run) & run.users_task
     # A child that its parent waited for went with that parent, and needs no finding of its own.
-    covered = run.awaited_in(tasks.last_step[lost]) & pick(lost, tasks.parent, False)
+    covered = run.awaited_in(tasks.last_step[lost]) | tasks.made_through("TaskGroup.create_task")
+    covered &= pick(lost, tasks.parent, False)
     chosen = np.flatnonzero(lost & ~covered & run.judged)
     for task, count in repeats(chosen, run.task_site[chosen], tasks.function[chosen]):
         row, last = collected.where("task", task)[0], tasks.last_step[task]
