@@ -11,6 +11,7 @@ from aiowhy.model.table import Flags, Indexes, Times, one_of, pick
 from aiowhy.rules import facts
 from aiowhy.rules.collected_task import collected_at_work
 from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy.rules.task_places import place_of
 from aiowhy_probe import format
 
 _FIX = (
@@ -29,7 +30,7 @@ def faults(run: Run) -> Iterator[Fault]:
     excused = _already_cancelled(run) | _interrupted(run, time) | _ended_by_exit(run, left) | _revived(run)
     # A library's task that runs the user's code is the user's to end only if the user's line asked for it,
     # and while it stands in that code. A server's request is not, nor is the closing of a dropped generator.
-    asked_for = (tasks.site != 0) & (pick(model.steps.site, stopped, 0) != 0)
+    asked_for = (run.task_site == tasks.site) & (tasks.site != 0) & (pick(model.steps.site, stopped, 0) != 0)
     is_users = run.users_task & ((tasks.handler == 0) | asked_for)
     # One that another task waits for shares that task's fate, and needs no finding of its own.
     owners = left & (is_users | excused)
@@ -141,4 +142,4 @@ def _describe(run: Run, task: int, cancel: int, stopped: int, count: int) -> Fau
     evidence = facts.creation(model, task) + ([facts.pause(model, stopped)] if stopped != NONE else [])
     if cancel != NONE and (delivered := model.table("cancels").delivered[cancel]) != NONE:
         evidence.append(Fact("shutdown's cancellation reached it", step=delivered))
-    return Fault(model.sites[run.task_site[task]], message, _FIX, evidence, count)
+    return Fault(place_of(run, task), message, _FIX, evidence, count)

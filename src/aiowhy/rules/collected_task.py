@@ -11,6 +11,7 @@ from aiowhy.model.kinds import End
 from aiowhy.model.table import Flags, pick
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
+from aiowhy.rules.task_places import place_of
 from aiowhy_probe import format
 
 _FIX = "The loop holds tasks only weakly. Keep the task until it is done, or use an asyncio.TaskGroup."
@@ -48,7 +49,7 @@ def faults(run: Run) -> Iterator[Fault]:
             f"while {model.actor(step)} ran" if step != NONE else f"at {words.duration(collected.time[row])}"
         )
         yield Fault(
-            model.sites[run.task_site[task]],
+            place_of(run, task),
             f"Nothing held {tasks.label(task)}, so the garbage collector destroyed it "
             f"while it waited{at(model, model.steps.site[last])}.",
             _FIX,

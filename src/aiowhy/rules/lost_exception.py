@@ -14,6 +14,7 @@ from aiowhy.model.table import Flags, Indexes, one_of, pick
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
 from aiowhy.rules.syntax import bare_name
+from aiowhy.rules.task_places import place_of
 from aiowhy_probe import format
 
 # By `errors.hidden`: what became of it, and the fix.
@@ -140,9 +141,8 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
     evidence = []
     if task != NONE and (own or run.users_task[task]):
         who = model.tasks.label(task)
-        place = sites[
-            run.task_site[task] if run.users_task[task] and run.task_site[task] else (own or [0])[-1]
-        ]
+        is_placed = run.users_task[task] and run.task_site[task]
+        place = place_of(run, task) if is_placed else sites[(own or [0])[-1]]
         evidence = facts.creation(model, task)
     elif hidden == format.IN_CALLBACK:
         step = step if step != NONE else run.step_before(errors.time[row], errors.process[row])

@@ -1,5 +1,6 @@
 """What several rules need to know of a run, and the form in which they hand in a fault."""
 
+import ast
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +13,9 @@ from numpy.typing import NDArray
 from aiowhy.analysis.spans import run_starts
 from aiowhy.model import NONE, Model
 from aiowhy.model.places import Site
-from aiowhy.model.table import Flags, Indexes, Times, pick
+from aiowhy.model.table import Flags, Indexes, Times, pick, unique
 from aiowhy.rules.settings import Settings
-from aiowhy.rules.syntax import Syntax, bare_name, mentions, walk
+from aiowhy.rules.syntax import Syntax, bare_name, last_name, mentions, walk
 from aiowhy_probe import format
 
 Index = int | np.integer
@@ -56,15 +57,34 @@ class Run:
         """Tasks that run the user's function, or that the user's own line made."""
         tasks, sites = self.model.tasks, self.model.sites
         direct = sites.flags(lambda via: (via.is_asyncio or not via.file) and bare_name(via) in _TASK_MAKERS)
-        mine: Flags = sites.is_user[tasks.function] | ((tasks.site != 0) & direct[tasks.via])
+        asked = (tasks.site != 0) & ~self.in_factory[tasks.site] & direct[tasks.via]
+        mine: Flags = sites.is_user[tasks.function] | asked
         return mine & ~tasks.internal
+
+    @cached_property
+    def in_factory(self) -> Flags:
+        """The sites in the user's task factories. They pass for the creators of all tasks, libraries' too."""
+        sites = self.model.sites
+        settings = [sites[site] for site in unique(self.model.table("task_factories").site)]
+        arguments = [
+            (site.file, argument)
+            for site in settings
+            for node in self.syntax.expressions(site)
+            if isinstance(node, ast.Call) and last_name(node) == "set_task_factory"
+            for argument in node.args
+        ]
+        names = {last_name(argument) for _, argument in arguments} - {""}
+        lambdas = {(file, each.body.lineno) for file, each in arguments if isinstance(each, ast.Lambda)}
+        return sites.is_user & sites.flags(
+            lambda site: not names.isdisjoint(site.function.split(".")) or (site.file, site.line) in lambdas
+        )
 
     @cached_property
     def task_site(self) -> Indexes:
         """The user's line that stands for each task: where it was made, or else its function. Or 0."""
         tasks, sites = self.model.tasks, self.model.sites
         function = np.where(sites.is_user[tasks.function], tasks.function, 0)
-        return np.where(tasks.site != 0, tasks.site, function)
+        return np.where((tasks.site != 0) & ~self.in_factory[tasks.site], tasks.site, function)
 
     @cached_property
     def is_over(self) -> Flags:
