@@ -28,7 +28,7 @@ def faults(run: Run) -> Iterator[Fault]:
         return
     # Before the loop runs, no task can start eagerly.
     lazy = np.flatnonzero((tasks.start != Start.EAGER) & (tasks.step != NONE) & run.users_task)
-    yield from _keyword_faults(run, lazy)
+    yield from _keyword_faults(run, lazy[~_passes_keywords_on(run)[tasks.site[lazy]]])
     for row in np.flatnonzero(factories.eager * (factories.loop != NONE)).tolist():
         yield from _factory_faults(run, row, lazy)
 
@@ -48,6 +48,15 @@ def _keyword_faults(run: Run, lazy: Indexes) -> Iterator[Fault]:
                 message = f"eager_start=True was passed, but {tasks.label(ignored[0])} was only queued."
                 place = Site(file, call.lineno, function.name, True, False)
                 yield Fault(place, message, _FIX_KEYWORD, _evidence(run, int(ignored[0])), len(ignored))
+
+
+def _passes_keywords_on(run: Run) -> Flags:
+    """The lines of factories that would have honoured eager_start. So their lazy tasks did not ask for it."""
+    passes = np.zeros(len(run.model.sites), np.bool_)
+    for site in np.flatnonzero(run.in_factory).tolist():
+        nodes = run.syntax.expressions(run.model.sites[site])
+        passes[site] = any(isinstance(node, ast.keyword) and node.arg is None for node in nodes)
+    return passes
 
 
 def _running(run: Run, name: str) -> Flags:
