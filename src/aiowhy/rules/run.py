@@ -57,9 +57,19 @@ class Run:
         """Tasks that run the user's function, or that the user's own line made."""
         tasks, sites = self.model.tasks, self.model.sites
         direct = sites.flags(lambda via: (via.is_asyncio or not via.file) and bare_name(via) in _TASK_MAKERS)
-        asked = (tasks.site != 0) & ~self.in_factory[tasks.site] & direct[tasks.via]
+        asked = (tasks.site != 0) & ~self.in_factory[tasks.site] & (direct[tasks.via] | self._submitted())
         mine: Flags = sites.is_user[tasks.function] | asked
         return mine & ~tasks.internal
+
+    def _submitted(self) -> Flags:
+        """Tasks that asyncio made for a line in another thread, with no library in between."""
+        tasks, steps = self.model.tasks, self.model.steps
+        in_asyncio = self.model.sites.flags(lambda site: site.is_asyncio)
+        submitted: Flags = in_asyncio[tasks.via] & (pick(steps.source, tasks.step, 0) == format.THREAD)
+        submitted &= tasks.parent == NONE
+        call = steps.link[tasks.step[submitted]]
+        submitted[submitted] = in_asyncio[pick(self.model.table("calls").via, call, 0)]
+        return submitted
 
     @cached_property
     def in_factory(self) -> Flags:
