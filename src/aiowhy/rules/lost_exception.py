@@ -1,5 +1,6 @@
 """An exception that no code of the program ever saw."""
 
+import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -13,7 +14,7 @@ from aiowhy.model.places import NO_SITE, Site
 from aiowhy.model.table import Flags, Indexes, one_of, pick
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
-from aiowhy.rules.syntax import bare_name
+from aiowhy.rules.syntax import bare_name, covers, last_name
 from aiowhy.rules.task_places import place_of
 from aiowhy_probe import format
 
@@ -78,7 +79,21 @@ def _unread(run: Run, for_good: bool) -> Iterator[Fault]:
     made = pick(run.task_site, errors.task[rows], 0)
     callback = pick(run.model.steps.callback, errors.step[rows], 0)
     for row, count in repeats(rows, np.array(kinds, np.int32), made, errors.site[rows], callback):
-        yield _describe(run, row, count, for_good)
+        if not _was_raised_too(run, run.model.sites[errors.site[row]]):
+            yield _describe(run, row, count, for_good)
+
+
+def _was_raised_too(run: Run, set_at: Site) -> bool:
+    """A handler may share its exception through a future, in case others wait, and raise it to its caller."""
+    return any(
+        covers(handler, set_at.line)
+        and isinstance(last := handler.body[-1], ast.Raise)
+        and last_name(last.exc) in ("", handler.name)
+        and any(last_name(node) == handler.name for node in run.syntax.expressions(set_at))
+        for statement in run.syntax.path(set_at)
+        if isinstance(statement, ast.Try)
+        for handler in statement.handlers
+    )
 
 
 def _last_rows(run: Run) -> Indexes:
