@@ -14,8 +14,9 @@ from aiowhy.model.places import NO_SITE, Site
 from aiowhy.model.table import Flags, Indexes, one_of, pick
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
-from aiowhy.rules.syntax import bare_name, covers, last_name
+from aiowhy.rules.syntax import bare_name, covers, last_name, mentions
 from aiowhy.rules.task_places import place_of
+from aiowhy.rules.uses import Use, calls_in
 from aiowhy_probe import format
 
 # By `errors.hidden`: what became of it, and the fix.
@@ -167,8 +168,7 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
         place = sites[called[-1]] if own else _scheduled_at(run, step)
     else:
         who = f"The future of {sites[own[0]].name}" if own and not errors.site[row] else "A future"
-        submitted = run.passed_by_name(bare_name(sites[own[0]])) if own else None
-        place = sites[errors.site[row]] if errors.site[row] else submitted or sites[(own or [0])[-1]]
+        place = sites[errors.site[row]] if errors.site[row] else _submitted_at(run, frames)
     if task != NONE and error["type"].endswith("ExceptionGroup"):
         evidence += _group_failures(run, int(task))
     last = (own or [0])[-1]
@@ -197,6 +197,26 @@ def _group_failures(run: Run, task: int) -> list[Fact]:
         Fact(f"in its task group, {model.actor(step)} {raised(model, model.steps.task[step])}", step=step)
         for step in np.sort(tasks.last_step[leaves])[-words.MOST_NAMED :].tolist()
     ]
+
+
+def _submitted_at(run: Run, frames: list[int]) -> Site:
+    """For a job that failed in an executor's thread."""
+    sites = [run.model.sites[frame] for frame in frames]
+    if own := [site for site in sites if site.is_user]:
+        return own[0] if bare_name(own[0]) == "<lambda>" else run.passed_by_name(bare_name(own[0])) or own[-1]
+    job = [site for site in sites if not site.file.endswith("thread.py")]
+    if len(job) == len(sites):
+        return NO_SITE
+    # With none of the user's code in it, only a sole line that can have submitted it counts.
+    # A builtin leaves no frame, so its name is not known.
+    lines = {
+        Site(file, call.lineno, function.name, True, False)
+        for file, function in run.syntax.functions("run_in_executor")
+        for call, use in calls_in(function.body)
+        if last_name(call) == "run_in_executor" and use != Use.AWAITED
+        if not job or mentions(ast.walk(call), bare_name(job[0]))
+    }
+    return lines.pop() if len(lines) == 1 else NO_SITE
 
 
 def _scheduled_at(run: Run, step: int) -> Site:
