@@ -8,7 +8,7 @@ import numpy as np
 from aiowhy.model import NONE
 from aiowhy.model.kinds import End, Start
 from aiowhy.model.places import Site
-from aiowhy.model.table import Indexes, one_of, pick
+from aiowhy.model.table import Flags, Indexes, one_of, pick
 from aiowhy.rules.origins import Made, Origin
 from aiowhy.rules.run import Fact, Fault, Run, repeats
 from aiowhy.rules.syntax import bare_name, last_name
@@ -41,7 +41,7 @@ def faults(run: Run) -> Iterator[Fault]:
         yield Fault(
             place,
             f"{coroutine.name}() made a coroutine that nothing awaited, so none of its code ran.",
-            _fix(run, coroutine, made),
+            _fix(run, place, coroutine, made),
             evidence,
             count,
         )
@@ -60,20 +60,32 @@ def _not_of_tasks(run: Run) -> Indexes:
 
 def _went_with_its_task(run: Run, made_at: Site, coroutine: Site) -> bool:
     """As `fetch()` does when `create_task(wait_for(fetch(), 5))` is cancelled before its first step."""
+    return bool(_receiver(run, made_at, coroutine, run.model.tasks.start == Start.NEVER))
+
+
+def _receiver(run: Run, made_at: Site, coroutine: Site, among: Flags) -> str:
+    """The function that got the coroutine as an argument, in the line that made one of these tasks of it."""
     tasks, sites = run.model.tasks, run.model.sites
-    never = np.flatnonzero(tasks.start == Start.NEVER)
-    return any(
-        isinstance(inner, ast.Call)
-        and (inner.lineno, last_name(inner)) == (made_at.line, bare_name(coroutine))
-        for task, _ in repeats(never, tasks.site[never], tasks.coroutine[never])
+    rows = np.flatnonzero(among)
+    names = (
+        last_name(outer)
+        for task, _ in repeats(rows, tasks.site[rows], tasks.coroutine[rows])
         if sites[tasks.site[task]].file == made_at.file
         for outer in run.syntax.expressions(sites[tasks.site[task]])
         if isinstance(outer, ast.Call) and last_name(outer) == bare_name(sites[tasks.coroutine[task]])
         for inner in outer.args
+        if isinstance(inner, ast.Call)
+        and (inner.lineno, last_name(inner)) == (made_at.line, bare_name(coroutine))
     )
+    return next(names, "")
 
 
-def _fix(run: Run, coroutine: Site, made: Made) -> str:
+def _fix(run: Run, made_at: Site, coroutine: Site, made: Made) -> str:
     if "property" in run.syntax.decorator(coroutine):
         return "Reading an async property only makes a coroutine. Put `await` before it."
+    if receiver := _receiver(run, made_at, coroutine, run.model.tasks.end == End.CANCELLED):
+        return (
+            f"{receiver}() was cancelled before it awaited this. "
+            "Pass it the function to call, or let it close() the coroutine in a `finally`."
+        )
     return _FIXES[made]
