@@ -67,12 +67,17 @@ def _receiver(run: Run, made_at: Site, coroutine: Site, among: Flags) -> str:
     """The function that got the coroutine as an argument, in the line that made one of these tasks of it."""
     tasks, sites = run.model.tasks, run.model.sites
     rows = np.flatnonzero(among)
+    # A task factory hides the line that asked for its task.
+    makers = [
+        (made_at if run.in_factory[tasks.site[task]] else sites[tasks.site[task]], tasks.coroutine[task])
+        for task, _ in repeats(rows, tasks.site[rows], tasks.coroutine[rows])
+    ]
     names = (
         last_name(outer)
-        for task, _ in repeats(rows, tasks.site[rows], tasks.coroutine[rows])
-        if sites[tasks.site[task]].file == made_at.file
-        for outer in run.syntax.expressions(sites[tasks.site[task]])
-        if isinstance(outer, ast.Call) and last_name(outer) == bare_name(sites[tasks.coroutine[task]])
+        for maker, function in makers
+        if maker.file == made_at.file
+        for outer in run.syntax.expressions(maker)
+        if isinstance(outer, ast.Call) and last_name(outer) == bare_name(sites[function])
         for inner in outer.args
         if isinstance(inner, ast.Call)
         and (inner.lineno, last_name(inner)) == (made_at.line, bare_name(coroutine))
