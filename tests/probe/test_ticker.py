@@ -1,6 +1,9 @@
 """The probe's thread, started and stopped by several threads at once."""
 
+from support import imports_aiowhy
 
+
+@imports_aiowhy
 def test_stopping_does_not_wait_for_a_thread_that_was_started_since(project):
     script = project.write("""
         import sys, threading

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import aiowhy
-from support import CASES, wait_until
+from support import CASES, imports_aiowhy, wait_until
 
 LEAKY = """
     import asyncio
@@ -170,6 +170,7 @@ def test_an_exceptions_text_stays_text(project):
     assert "ValueError: \\x1b[2J[bold]" in project.aiowhy("check").stdout
 
 
+@imports_aiowhy
 def test_a_recording_has_findings(project):
     project.write("""
         import asyncio, aiowhy

@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from support import needs_eager
+from support import imports_aiowhy, needs_eager
 
 LOOPS = ["asyncio", *(["uvloop"] if importlib.util.find_spec("uvloop") else [])]
 
@@ -360,12 +360,14 @@ def test_an_unknown_task_is_refused(project):
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
 
 
+@imports_aiowhy
 def test_the_python_interface_gives_the_same_report(project):
     project.record("import asyncio\nasync def main():\n    await asyncio.sleep(0.01)\nasyncio.run(main())")
     result = project.python("-c", "import aiowhy, json; print(json.dumps(aiowhy.load().slow()))")
     assert result.stdout.replace(" ", "") == project.aiowhy("slow", "--json").stdout.replace(" ", "")
 
 
+@imports_aiowhy
 def test_a_recording_in_which_nothing_ran(project):
     result = project.python(
         "-c", "import aiowhy\nwith aiowhy.record('empty.trace') as r: pass\nprint(r.slow()['tasks'])"

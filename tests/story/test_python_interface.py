@@ -7,7 +7,7 @@ import threading
 import pytest
 
 import aiowhy
-from support import EXAMPLES
+from support import EXAMPLES, imports_aiowhy
 
 
 async def brew():
@@ -173,6 +173,7 @@ def test_other_files_are_neither_read_nor_overwritten(project):
     assert notes.read_text() == "precious"
 
 
+@imports_aiowhy
 def test_record_under_aiowhy_run(tell):
     told = tell("""
         import aiowhy
