@@ -131,6 +131,42 @@ def test_a_clock_that_cannot_be_moved_puts_the_search_on_the_real_one(project):
     assert "real clock" in report["notes"][0]
 
 
+@pytest.mark.parametrize(
+    ("wait", "found"),
+    [("ready.wait()", ("deadlocked", 7)), ("asyncio.wait_for(ready.wait(), 1)", ("wrong-thread", 5))],
+)
+def test_a_thread_that_does_not_wake_the_loop(project, wait, found):
+    program = project.write(f"""
+        import asyncio, threading, time
+
+        async def main():
+            ready = asyncio.Event()
+            threading.Thread(target=lambda: time.sleep(0.01) or ready.set()).start()
+            await asyncio.sleep(0.2)
+            await {wait}
+
+        asyncio.run(main())
+    """)
+    failure = project.json("explore", "--jobs", 1, program)["failure"]
+    assert (failure["kind"], failure["line"]) == found
+
+
+def test_a_plain_signal_handler_wakes_uvloop(project):
+    pytest.importorskip("uvloop")
+    program = project.write("""
+        import asyncio, os, signal, threading, uvloop
+
+        async def main():
+            stop = asyncio.Event()
+            signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+            threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGUSR1)).start()
+            await stop.wait()
+
+        uvloop.run(main())
+    """)
+    assert project.json("explore", "--jobs", 1, "--runs", 10, program)["failure"] is None
+
+
 def test_runs_share_no_state(project):
     project.write("seen = []", "state.py")
     program = project.write("""

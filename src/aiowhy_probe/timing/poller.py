@@ -73,8 +73,11 @@ class Poller(Waiter):
             run.stall(late)
         while True:
             events = self._wait(min([due, *self._held.values()]))
+            if not events and timeout != 0 and loop._ready:
+                # Only a recording can tell whether that was a `call_soon` from another thread.
+                run.signals.add("queued without a wake-up")
             events = self._let_through(events) if events or self._held else events
-            if events or loop._ready or loop._stopping or run.clock.peek() >= due or run.keeper.closed:
+            if events or run.clock.peek() >= due or run.keeper.closed or self._may_be_signalled():
                 return events
 
     def _wait(self, deadline: float) -> Events:
@@ -114,8 +117,12 @@ class Poller(Waiter):
         return [event for event in events if event[0].fd not in self._held]
 
     def _has_work(self) -> bool:
-        events = self._poll_now(0)
-        return bool(self._loop._ready) or any(key.fd not in self._held for key, _ in events)
+        """The ready queue does not count: a real loop sleeps through a `call_soon` from another thread."""
+        return any(key.fd not in self._held for key, _ in self._poll_now(0)) or self._may_be_signalled()
+
+    def _may_be_signalled(self) -> bool:
+        """Unlike the loop that stands in for it, uvloop wakes for what a `signal.signal` handler has done."""
+        return self._run.surroundings.replaced_uvloop and bool(self._loop._ready or self._loop._stopping)
 
     def block(self, seconds: float) -> None:
         if self._held:
