@@ -40,6 +40,7 @@ SLOW_JOB = """
     [
         ("sys.exit(3)", "exited", 3),
         ("os._exit(4)", "exited", 4),
+        ("os.kill(os.getpid(), 15)", "exited", -15),
         ("await asyncio.Event().wait()", "deadlocked", 124),
         ("while True: await asyncio.sleep(1)", "endless", 124),
         ("while True: pass", "endless", 124),

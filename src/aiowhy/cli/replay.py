@@ -44,7 +44,7 @@ def command(
     with tempfile.TemporaryDirectory(prefix="aiowhy-") as folder:
         desk = Desk(Path(folder), words, allow_network)
         ended = record_program(words, trace, desk.settings(plan), timeout=timeout)
-        outcome = desk.collect(None if ended.timed_out else ended.status)
+        outcome = desk.collect(plan, None if ended.timed_out else ended.status)
     if not quiet:
         report(trace, ended)
     if not ended.signals and trace.exists():

@@ -44,8 +44,11 @@ def plainer_places(first: Outcome, plan: Plan, key: int) -> Iterator[int]:
         yield from (place.key for place in sorted(plainer[:_MOST_ALTERNATIVES], key=obscurity))
 
 
-def describe_delays(plan: Plan, surveyed: Outcome) -> list[Delay]:
-    """The plan's delays, in the order in which the run came to them."""
+def describe_delays(plan: Plan, surveyed: Outcome, cut_short: bool = False) -> list[Delay]:
+    """The plan's delays, in the order in which the run came to them.
+
+    A run that was cut short has told no places, so another run's survey stands in.
+    """
     places = {place.key: place for place in surveyed.places if place.key in plan.delays}
     files = {place.site.file for place in surveyed.places if place.site.line}
     delays = []
@@ -61,6 +64,10 @@ def describe_delays(plan: Plan, surveyed: Outcome) -> list[Delay]:
         if lines[kind, site] > 1:
             description += f" ({words.duration(time)} into the run)"
         delays.append(Delay(kind, plan.delays[key], site, description))
+    for key, seconds in plan.delays.items():
+        if key not in places and cut_short:
+            description = f"a step or delivery on the way there is {words.setting(seconds)} late"
+            delays.append(Delay(kinds.STEP, seconds, kinds.Site(""), description))
     return delays
 
 
@@ -69,8 +76,9 @@ def conditions(delays: list[Delay], seed: int | None) -> str:
     return words.listed([*drawn, *(delay.description for delay in delays)], most=5)
 
 
-def explain(delays: list[Delay], seed: int | None, passing: Model, failing: Model) -> str:
+def explain(delays: list[Delay], seed: int | None, passing: "Model", failing: "Model | None") -> str:
+    """`failing` is None if its recording may lack the end."""
     from aiowhy.analysis.divergence import Divergence
 
-    change = Divergence(passing, failing).describe()
+    change = Divergence(passing, failing).describe() if failing else ""
     return f"fails if {conditions(delays, seed)}" + (change and f": {change}")

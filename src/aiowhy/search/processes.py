@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 # A run ends itself at its limit. This much later it is killed.
 GRACE = 5.0
 _TAIL = 4096
+# A shell adds this to the number of the signal that killed its child.
+_SHELL_SIGNALS = 128
 _CHILD_SUBREAPER = 36
 
 
@@ -61,7 +63,7 @@ class Desk:
             status = None
         finally:
             end(process)
-        return self.collect(status, self.errors, self.output)
+        return self.collect(plan, status, self.errors, self.output)
 
     def record(
         self, plan: Plan, trace: Path, settings: Mapping[str, str] = {}, hash_seed: int = 0
@@ -72,7 +74,7 @@ class Desk:
         outcome = self.run(plan, {**settings, aiowhy_probe.TRACE: str(trace)}, hash_seed)
         return outcome, load_model(trace)
 
-    def collect(self, status: int | None, *printed: Path) -> Outcome:
+    def collect(self, plan: Plan, status: int | None, *printed: Path) -> Outcome:
         """The outcome of the run that has just ended. A status of None means that it was killed."""
         if self._stopped.exists():
             raise NetworkError(self._stopped.read_text("utf-8"), "--allow-network lifts that")
@@ -84,6 +86,9 @@ class Desk:
         elif status and outcome.ending == endings.PASSED:
             outcome.ending, outcome.error = endings.EXITED, str(status)
             outcome.message = next(filter(None, map(_last_line, printed)), "")
+        if (status is None or status < 0 or status > _SHELL_SIGNALS) and not outcome.polls:
+            # It may have come to any of its delays.
+            outcome.cut_short, outcome.applied = True, list(plan.delays)
         return outcome
 
 

@@ -143,7 +143,7 @@ class ScriptRunner(Runner):
         elif self._libraries is None:
             self._libraries = json.loads(listing.read_bytes()) if listing.exists() else []
             self._preload(desk)
-        return desk.collect(status, desk.output)
+        return desk.collect(plan, status, desk.output)
 
 
 def _starts_python(command: Sequence[str]) -> bool:

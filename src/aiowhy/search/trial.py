@@ -71,12 +71,13 @@ class Trial:
         holds = any(self._fails_on(real, problem) for _ in range(_REAL_ATTEMPTS))
         self._require_usual_to_pass()
         passing = self._runner.record(self._usual)[1]
-        delays = explaining.describe_delays(candidate, outcome)
+        surveyed = self._first if outcome.cut_short else outcome
+        delays = explaining.describe_delays(candidate, surveyed, outcome.cut_short)
         seed = candidate.seed if candidate.seed != self._usual.seed else None
         failure = Failure(
             token=tokens.encode(candidate, found.digest, found.kind == ENDLESS),
             problem=found,
-            explanation=explaining.explain(delays, seed, passing, failing),
+            explanation=explaining.explain(delays, seed, passing, None if outcome.cut_short else failing),
             confirmed=holds and real.clock == REAL,
             delays=delays,
             passing=passing,
@@ -127,7 +128,7 @@ class Trial:
 
     def _on_real_clock(self, plan: Plan, outcome: Outcome) -> Plan:
         """The same delays in real time. A run that would take too long has its idle time skipped."""
-        seconds = (self._first if outcome.ending == ENDLESS else outcome).duration
+        seconds = (self._first if outcome.ending == ENDLESS or outcome.cut_short else outcome).duration
         clock = REAL if seconds <= self._settings.timeout else FAST_FORWARD
         waiting = (seconds if clock == REAL else 0) + sum(plan.delays.values())
         return replace(

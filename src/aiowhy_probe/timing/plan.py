@@ -112,6 +112,8 @@ class Outcome:
     drew_at_random: bool = False
     replaced_uvloop: bool = False
     debugged: bool = False
+    # The process was killed before it could report, so only the ending is known.
+    cut_short: bool = False
 
     def as_json(self) -> dict[str, Any]:
         fields = {name: getattr(self, name) for name in self.__slots__}
