@@ -163,3 +163,46 @@ def test_a_bad_option(project):
     result = run_pytest(project, TESTS, "--aiowhy-explore=-1")
     assert result.returncode == pytest.ExitCode.USAGE_ERROR
     assert "runs must be" in result.stderr
+
+
+WIDER_FIXTURE = """
+    import asyncio, socket, time
+    import pytest, pytest_asyncio
+
+    @pytest_asyncio.fixture(scope="module", loop_scope="module")
+    async def shop():
+        async def serve():
+            while order := await orders.get():
+                await asyncio.to_thread(time.sleep, 0.01)
+                order.set()
+        orders = asyncio.Queue()
+        server = asyncio.create_task(serve())
+        near, far = socket.socketpair()
+        reader, writer = await asyncio.open_connection(sock=near)
+        yield orders, reader, far
+        orders.put_nowait(None)
+        await server
+        writer.close(), far.close()
+
+    async def is_in_time(awaitable):
+        task = asyncio.ensure_future(awaitable)
+        done, _ = await asyncio.wait([task], timeout=0.4)
+        await task
+        return done
+
+    @pytest.mark.asyncio(loop_scope="module")
+    async def test_task(shop):
+        shop[0].put_nowait(order := asyncio.Event())
+        assert await is_in_time(order.wait())
+
+    @pytest.mark.asyncio(loop_scope="module")
+    async def test_socket(shop):
+        shop[2].send(b"x")
+        assert await is_in_time(shop[1].read(1))
+"""
+
+
+def test_the_tasks_and_sockets_of_a_wider_fixture_are_delayed(project):
+    result = run_pytest(project, WIDER_FIXTURE, "--aiowhy-explore=30")
+    assert "fails if the thread job" in result.stdout
+    assert "fails if data" in result.stdout

@@ -41,16 +41,19 @@ class Poller(Waiter):
         self._strands_by_inode: dict[int, Strand] = {}
         # When each held descriptor is let through.
         self._held: dict[int, float] = {}
+        if loop in run.surroundings.open_loops and not loop.is_closed():
+            for descriptor in sorted(self.descriptors()):
+                self.watch(descriptor, run.root, "older descriptor")
 
-    def watch(self, descriptor: int, strand: Strand) -> None:
+    def watch(self, descriptor: int, strand: Strand, label: str = "descriptor") -> None:
         """Name a socket or pipe by the order in which it came to the loop: its number varies between runs."""
         try:
             status = os.fstat(descriptor)
-        except (OSError, TypeError):
+        except (OSError, OverflowError, TypeError):
             return
         known = self._strands_by_inode.get(status.st_ino) if status.st_size == 0 else None
         if known is None:
-            known = self._strands_by_inode[status.st_ino] = strand.branch("descriptor")
+            known = self._strands_by_inode[status.st_ino] = strand.branch(label)
             self._run.note_origin(known)
         if self._strands.get(descriptor) is not known:
             self._strands[descriptor] = known

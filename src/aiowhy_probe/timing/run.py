@@ -6,6 +6,7 @@ import sys
 import weakref
 from _thread import get_ident, get_native_id
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic as real_monotonic
 from time import sleep as real_sleep
 from typing import Any, NoReturn
@@ -230,6 +231,10 @@ class Run:
         for loop in self.pollers:
             if not loop.is_closed():
                 self.surroundings.open_loops.add(loop)
+                # A task that lives on, as a wider fixture's does, must have the same keys in every run.
+                for survivor in asyncio.all_tasks(loop):
+                    with suppress(AttributeError):
+                        delattr(survivor, STRAND)
         for reference in self.failed:
             if (task := reference()) is not None and task._log_traceback:
                 self.signals.add(f"unretrieved {survey.task_name(task)}")
