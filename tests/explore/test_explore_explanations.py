@@ -104,3 +104,20 @@ def test_other_exceptions_in_threads_are_no_failure(project, thread):
     """
     report = project.json("explore", "--runs", 30, write(project, body))
     assert (report["failure"], report["unconfirmed"]) == (None, None)
+
+
+def test_a_step_that_begins_in_a_librarys_wrapper(project):
+    pytest.importorskip("uvloop")
+    program = project.write("""
+        import asyncio, time, uvloop
+        async def main():
+            took = time.monotonic() - began
+            await asyncio.sleep(0.01)
+            assert took < 0.4
+        began = time.monotonic()
+        uvloop.run(main())
+    """)
+    assert (
+        "the step of `main` from line 2"
+        in project.json("explore", "--jobs", 1, program)["failure"]["message"]
+    )

@@ -78,8 +78,11 @@ def _hook_steps(patches: Patches, around: Surroundings) -> None:
         try:
             stock_run(self)
         finally:
-            if task is not None and run is not None and task.done():
-                run.note_ending(task)
+            if task is not None and run is not None:
+                if task.done():
+                    run.note_ending(task)
+                elif run.surveying and not run.last_site.line:
+                    _rename_step(run, task)
             # A traceback can keep this frame alive.
             self = task = None
 
@@ -115,6 +118,17 @@ def stall_step(run: Run, key: int, site: Site) -> None:
     run.last_site = site
     if delay := run.delay_at(key, plan.STEP, Site._make, site):
         run.stall(delay)
+
+
+def _rename_step(run: Run, task: Any) -> None:
+    """A step that began in a library's wrapper is named after the user's function that it entered."""
+    if site := survey.site_of_entry(task):
+        run.last_site = site
+        places, key = run.outcome.places, run.strand_of(task).position
+        for index in reversed(range(len(places) if run.has_room() else 0)):
+            if places[index].key == key:
+                places[index] = places[index]._replace(site=site)
+                break
 
 
 def _hook_creation(patches: Patches, around: Surroundings) -> None:

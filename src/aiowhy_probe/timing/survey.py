@@ -43,6 +43,12 @@ def site_of_task(task: Any) -> Site:
     return _site(own[0].f_code.co_qualname, own[-1].f_code, own[-1].f_lineno)
 
 
+def site_of_entry(task: Any) -> Site | None:
+    """The first line of the user's outermost function in which the task is paused."""
+    own = (frame.f_code for frame in _frames_of(task) if owners[frame.f_code.co_filename] == USER)
+    return next(map(site_of_code, own), None)
+
+
 def site_of_stack(frame: FrameType | None) -> Site:
     """The user's innermost line on this stack, named after their outermost function within the step."""
     own = []
