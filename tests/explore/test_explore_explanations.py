@@ -106,6 +106,19 @@ def test_other_exceptions_in_threads_are_no_failure(project, thread):
     assert (report["failure"], report["unconfirmed"]) == (None, None)
 
 
+@pytest.mark.parametrize(
+    ("message", "told"),
+    [
+        ("no such job:\\n  tea", "no such job: ↵ tea"),
+        ("assert 0\\n + where", "assert 0"),
+        ("no tea\\nassert 0\\n + where", "no tea"),
+    ],
+)
+def test_a_message_of_several_lines(project, message, told):
+    failure = project.json("explore", write(project, f"raise AssertionError('{message}')"))["failure"]
+    assert failure["message"].startswith(f"AssertionError: {told} (app.py:3)")
+
+
 def test_a_step_that_begins_in_a_librarys_wrapper(project):
     pytest.importorskip("uvloop")
     program = project.write("""

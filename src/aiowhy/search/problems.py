@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from aiowhy.analysis import words
 from aiowhy.search import tokens
 from aiowhy_probe.timing import plan as endings
 from aiowhy_probe.timing.plan import Outcome, Plan, Site
@@ -90,7 +91,10 @@ def explained_ending(outcome: Outcome, model: Model) -> Problem | None:
 
 def _error_text(error: str, message: str, site: Site | None) -> str:
     place = place_of(site)
-    return ": ".join(filter(None, [error, message])) + (place and f" ({place})")
+    if error == "AssertionError":
+        # The rest is pytest's explanation, which pytest prints itself.
+        message = message.partition("\n" if message.startswith("assert ") else "\nassert ")[0]
+    return words.error(error, message) + (place and f" ({place})")
 
 
 def _exit_text(status: int) -> str:

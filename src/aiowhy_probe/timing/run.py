@@ -28,7 +28,7 @@ BUSY_POLLS = 2048
 _BUSY_COST = 2**-28
 KEY_STRIDE = 48271
 _MOST_PLACES = 20_000
-_LONGEST_MESSAGE = 300
+_LONGEST_MESSAGE = 2000
 
 
 class Surroundings:
@@ -254,7 +254,7 @@ def _described(error: BaseException) -> tuple[str, str, Site | None]:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     try:
-        message = str(error).strip().partition("\n")[0][:_LONGEST_MESSAGE]
+        message = str(error).strip()[:_LONGEST_MESSAGE]
     except Exception:
         message = ""
     return type(error).__name__, message, survey.site_of_error(error)
