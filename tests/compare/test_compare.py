@@ -206,3 +206,12 @@ def test_work_that_both_kinds_lose_is_mentioned(project):
     result = project.aiowhy("compare", program(project, "child()"))
     assert result.returncode == 0
     assert "both kinds of start have it: never-awaited" in result.stdout
+
+
+@needs_eager
+def test_a_hang_on_uvloop_has_a_line(project):
+    pytest.importorskip("uvloop")
+    # The time limit is an alarm, which this brings forward.
+    line = "asyncio.get_running_loop().call_soon(signal.setitimer, 0, 0.2); await asyncio.Event().wait()"
+    source = program(project, line, "import signal, uvloop; uvloop.run(main())")
+    assert "stopped at app.py:9" in project.json("compare", source)["message"]

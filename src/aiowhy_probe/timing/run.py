@@ -220,7 +220,9 @@ class Run:
         outcome = self.outcome
         if outcome.ending not in (kinds.DEADLOCKED, kinds.ENDLESS):
             outcome.ending, outcome.error, outcome.message = ending, "", ""
-            tasks = [task for loop in list(self.pollers) for task in asyncio.all_tasks(loop)]
+            # uvloop, where it is kept, has no poller.
+            loops = filter(None, {*self.pollers, asyncio._get_running_loop()})
+            tasks = [task for loop in loops for task in asyncio.all_tasks(loop)]
             outcome.site = site if site and site.line else survey.site_of_hang(tasks)
             outcome.listening = self.surroundings.outside.listening
         self._end(self)
