@@ -209,6 +209,13 @@ def test_work_that_both_kinds_lose_is_mentioned(project):
 
 
 @needs_eager
+def test_one_line_that_fails_with_two_messages_is_explained(project):
+    found = project.json("compare", program(project, "raise ValueError(len(done))"))
+    assert found["verdict"] == "fails-both"
+    assert "`child` ran" in found["reason"]
+
+
+@needs_eager
 def test_a_hang_on_uvloop_has_a_line(project):
     pytest.importorskip("uvloop")
     # The time limit is an alarm, which this brings forward.

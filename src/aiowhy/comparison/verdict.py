@@ -63,13 +63,17 @@ class Verdict:
     @property
     def differs(self) -> bool:
         """Whether the kind of start matters. It does not for a program that fails alike either way."""
-        return self.is_found and (self.word != FAILS_BOTH or self.lazy_problem != self.eager_problem)
+        if self.word != FAILS_BOTH:
+            return self.is_found
+        assert self.lazy_problem and self.eager_problem
+        says_otherwise = self.difference is not None and self.lazy_problem.text != self.eager_problem.text
+        return says_otherwise or self.lazy_problem != self.eager_problem
 
     def is_like(self, other: Verdict) -> bool:
         if self.word == other.word == OUTPUT_DIFFERS:
             assert self.difference and other.difference
             return self.difference.lazy == other.difference.lazy
-        return (self.word, self.eager_problem) == (other.word, other.eager_problem)
+        return other.differs and (self.word, self.eager_problem) == (other.word, other.eager_problem)
 
 
 def judge(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Verdict:
