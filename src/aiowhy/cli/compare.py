@@ -35,7 +35,7 @@ def command(
     from aiowhy.terminal.pair import Column
     from aiowhy_probe.timing.plan import FAST_FORWARD, REAL
 
-    times = f"{2 * FEWEST_ROUNDS} to {2 * MOST_ROUNDS} times, or a few more to trace a difference"
+    times = f"{2 * FEWEST_ROUNDS} to {2 * MOST_ROUNDS} times, or more to check and trace a difference"
     with workplace(f"the program will run {times}", html) as folder:
         found = compare(
             Desk(folder, words, allow_network), folder, FAST_FORWARD if fast_forward else REAL, timeout

@@ -20,6 +20,8 @@ from aiowhy_probe.timing.plan import ENDLESS, Plan
 
 # Each round is one run of each kind. A difference must last through all of them.
 FEWEST_ROUNDS, MOST_ROUNDS = 2, 4
+# Among many lines that vary by themselves, one is likely to look steady for a few rounds.
+_ROUNDS_AMID_NOISE = 10
 
 
 @dataclass
@@ -102,12 +104,15 @@ def compare(desk: Desk, folder: Path, clock: str, timeout: float) -> Comparison:
 
     lazy: list[Observation] = []
     eager: list[Observation] = []
-    for number in range(MOST_ROUNDS):
-        lazy.append(observe(LAZY, number))
-        eager.append(observe(EAGER, number))
+    for number in range(_ROUNDS_AMID_NOISE):
+        # The kinds take turns at going first, or what a run leaves for the next would pass for their doing.
+        for mode, seen in [(LAZY, lazy), (EAGER, eager)][:: -1 if number % 2 else 1]:
+            seen.append(observe(mode, number))
         verdict = verdicts.judge(lazy, eager)
         timed_out = any(run.ending and run.ending.kind == ENDLESS for run in lazy + eager)
         if len(lazy) >= FEWEST_ROUNDS and (timed_out or verdict.word in (verdicts.SAME, verdicts.FAILS_BOTH)):
+            break
+        if len(lazy) >= MOST_ROUNDS and not _may_be_chance(verdict, lazy, eager):
             break
     reason = Reason(lazy[0].model, eager[0].model, verdict) if verdict.differs else None
     if reason and len(suspects := reason.coroutines()) > 1:

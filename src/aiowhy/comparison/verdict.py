@@ -1,7 +1,7 @@
 """What a user could observe of each run, and what that adds up to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 from operator import eq
@@ -23,6 +23,7 @@ _FRAMES = re.compile(r'^([ |+]*)  File ".*", line \d+.*\n(?:\1    .*\n)*', re.MU
 _COROUTINE = re.compile(r" coro=<\S+\(\) done, defined at .*?:\d+>")
 # Times, addresses and ids, with the padding that lines them up.
 _NUMBERS = re.compile(r" *(?:\b(?:0x)?[0-9a-f-]*\d[0-9a-f.-]*\b|\d+)")
+_PARTS = re.compile(r"\w+(?:[-.:,]\w+)*|[^\w\s]")
 
 
 @dataclass(frozen=True)
@@ -120,17 +121,33 @@ def _first_difference(lines: list[str], others: list[str]) -> Difference | None:
     return next((Difference(*pair) for pair in zip_longest(lines, others) if pair[0] != pair[1]), None)
 
 
+def _views(row: Sequence[str | None], count: int) -> Iterator[Sequence[object]]:
+    """One line of every run, the lazy ones first, with more and more left out."""
+    yield row
+    parts = [_PARTS.findall(line or "") for line in row]
+    if len(set(map(len, parts))) == 1:
+        steady = [column for column in zip(*parts, strict=True) if _is_steady(column, count)]
+        # If the words vary too, these may be different lines that came in a varying order.
+        if 2 * len(steady) >= len(parts[0]) and any(len(set(column)) > 1 for column in steady):
+            yield list(zip(*steady, strict=True))
+    yield [line and _NUMBERS.sub("#", line) for line in row]
+
+
+def _is_steady(values: Sequence[object], count: int) -> bool:
+    return len(set(values[:count])) == len(set(values[count:])) == 1
+
+
 def _steady_difference(lazy: Sequence[Observation], eager: Sequence[Observation]) -> Difference | None:
     """The first place where all lazy runs print one thing and all eager runs another.
 
-    A line whose numbers vary by themselves, as a time stamp does, is compared without its numbers.
+    Of a line that varies by itself, as with a time stamp or a temporary name, the steady parts count.
     """
     count = len(lazy)
     for row in zip_longest(*(run.lines for run in (*lazy, *eager))):
         if len(set(row)) == 1:
             continue
-        for view in (row, [line and _NUMBERS.sub("#", line) for line in row]):
-            if len(set(view[:count])) == len(set(view[count:])) == 1:
+        for view in _views(row, count):
+            if _is_steady(view, count):
                 if view[0] != view[-1]:
                     return Difference(row[0], row[-1])
                 break
