@@ -7,6 +7,8 @@ import sys
 import psutil
 import pytest
 
+from aiowhy.search import tokens
+from aiowhy_probe.timing.plan import FAST_FORWARD, REAL, VIRTUAL, Plan
 from support import free_port, wait_until
 
 SLOW_JOB = """
@@ -130,6 +132,46 @@ def test_a_clock_that_cannot_be_moved_puts_the_search_on_the_real_one(project):
     report = project.json("explore", "--runs", 3, "--max-delay", 0.01, program)
     assert report["failure"] is None
     assert "real clock" in report["notes"][0]
+
+
+def test_a_failure_of_virtual_time_before_a_long_sleep(project):
+    program = project.write("""
+        import asyncio, select, time
+        began = time.monotonic()
+        select.select([], [], [], 0.02)
+        assert time.monotonic() - began > 0.01
+        asyncio.run(asyncio.sleep(3600))
+    """)
+    report = project.json("explore", "--runs", 3, "--timeout", 2, program)
+    assert (report["failure"], report["notes"][1]) == (None, "Only idle time was skipped.")
+
+
+def test_a_failure_that_leaves_a_file_behind_is_not_blamed_on_the_clock(project):
+    program = project.write("""
+        import asyncio, os
+        os.mkdir("out")
+        asyncio.run(asyncio.sleep(0.01))
+        assert False
+    """)
+    report = project.json("explore", program)
+    assert (report["failure"]["line"], report["notes"]) == (4, [])
+
+
+def test_a_token_keeps_its_clock():
+    for clock in (VIRTUAL, REAL, FAST_FORWARD):
+        assert tokens.decode(tokens.encode(Plan(clock=clock), 0, False)).plan.clock == clock
+
+
+def test_a_failure_of_virtual_time_that_spares_the_first_run(project):
+    program = project.write("""
+        import asyncio, os
+        began = os.times().elapsed
+        asyncio.run(asyncio.sleep(0.1))
+        assert not os.path.exists("ran") or os.times().elapsed - began > 0.05
+        open("ran", "w").close()
+    """)
+    # On a busy machine the skipped sleep can seem to have passed, so no note is asked for.
+    assert project.json("explore", "--runs", 3, "--max-delay", 0.01, program)["failure"] is None
 
 
 @pytest.mark.parametrize(

@@ -2,16 +2,18 @@
 
 from aiowhy.search.problems import Problem, place_of
 from aiowhy.search.report import Report
-from aiowhy_probe.timing.plan import SLEEP, Outcome
+from aiowhy_probe.timing.plan import ENDLESS, FAST_FORWARD, REAL, SLEEP, Outcome
 
 NO_LOOP = "no asyncio event loop ran under aiowhy's control, so there is nothing to explore"
-REAL_CLOCK = (
-    "The program fails in virtual time and passes on the real clock, so every run used the real clock."
-)
+REAL_CLOCK = "The program has a failure in virtual time only, so every run used the real clock."
 SHARED = (
     "A run failed beside others and passed alone, so runs may share a port or a file. "
     "The rest ran one at a time."
 )
+
+
+def on_clock(clock: str) -> list[str]:
+    return {REAL: [REAL_CLOCK], FAST_FORWARD: [REAL_CLOCK, "Only idle time was skipped."]}.get(clock, [])
 
 
 def lost_anyway(problem: Problem) -> str:

@@ -10,8 +10,8 @@ from aiowhy.search.problems import Judge, bad_ending
 from aiowhy.search.report import Report, Settings
 from aiowhy.search.runner import Runner
 from aiowhy.search.strategy import Strategy
-from aiowhy.search.trial import NotRepeatableError, Trial
-from aiowhy_probe.timing.plan import PASSED, REAL, Outcome, Plan
+from aiowhy.search.trial import NotRepeatableError, Trial, WrongClockError
+from aiowhy_probe.timing.plan import PASSED, VIRTUAL, Outcome, Plan
 
 # Plans are drawn a batch at a time, by sizes that do not depend on the number of jobs.
 _SMALLEST_BATCH, _LARGEST_BATCH = 12, 256
@@ -26,12 +26,17 @@ Progress = Callable[[Report], None]
 
 
 def search(runner: Runner, settings: Settings, progress: Progress = lambda report: None) -> Report:
-    report = Report(settings)
-    try:
-        _Search(runner, report, progress).run()
-    except NotRepeatableError as error:
-        report.gave_up = str(error)
-    return report
+    clock = VIRTUAL
+    while True:
+        report = Report(settings, notes=notes.on_clock(clock))
+        try:
+            _Search(runner, report, progress).run(clock)
+        except WrongClockError as error:
+            clock = error.clock
+            continue
+        except NotRepeatableError as error:
+            report.gave_up = str(error)
+        return report
 
 
 class _Search:
@@ -41,9 +46,9 @@ class _Search:
         self._orders: set[int] = set()
         self._trials: dict[object, int] = {}
 
-    def run(self) -> None:
-        report = self._report
-        first = self._run_undisturbed(Plan(seed=self._settings.seed, real_limit=self._settings.timeout))
+    def run(self, clock: str) -> None:
+        report, settings = self._report, self._settings
+        first = self._run_undisturbed(Plan(clock=clock, seed=settings.seed, real_limit=settings.timeout))
         self._count(first)
         if report.failure:
             return
@@ -61,7 +66,7 @@ class _Search:
             report.notes += map(notes.lost_anyway, self._judge.lost_undisturbed())
 
     def _run_undisturbed(self, plan: Plan) -> Outcome:
-        """Settle the plan that all others vary: on the real clock, if virtual time breaks the program."""
+        """Settle the plan that all others vary."""
         began = time.monotonic()
         first = self._runner.run(replace(plan, survey=True))
         took = time.monotonic() - began
@@ -70,9 +75,6 @@ class _Search:
             self._report.failure = Trial(self._runner, self._judge, self._settings, plan, first).undisturbed(
                 problem
             )
-            if self._report.failure is None:
-                self._report.notes.append(notes.REAL_CLOCK)
-                return self._run_undisturbed(replace(plan, clock=REAL))
         self._usual = replace(
             plan,
             real_limit=max(_LEAST_REAL_LIMIT, _SLACK * took) + self._settings.max_delay * first.waited,

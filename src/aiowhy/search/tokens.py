@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from aiowhy.errors import AiowhyError
-from aiowhy_probe.timing.plan import REAL, VIRTUAL, Plan
+from aiowhy_probe.timing.plan import FAST_FORWARD, REAL, VIRTUAL, Plan
 
 VERSION = 1
 # Every delay is a whole number of these.
 UNITS_PER_SECOND = 10_000
 
-_REAL_CLOCK, _LENGTHENS_SLEEPS, _ENDLESS = 1, 2, 4
+_CLOCKS = {VIRTUAL: 0, REAL: 1, FAST_FORWARD: 8}
+_LENGTHENS_SLEEPS, _ENDLESS = 2, 4
 _LONGEST_NUMBER = 2**64
 
 
@@ -29,9 +30,7 @@ def digest(*parts: str) -> int:
 
 
 def encode(plan: Plan, failure: int, endless: bool) -> str:
-    flags = (
-        _REAL_CLOCK * (plan.clock == REAL) + _LENGTHENS_SLEEPS * plan.lengthens_sleeps + _ENDLESS * endless
-    )
+    flags = _CLOCKS[plan.clock] + _LENGTHENS_SLEEPS * plan.lengthens_sleeps + _ENDLESS * endless
     numbers = [flags, plan.seed or 0, failure]
     for key, seconds in sorted(plan.delays.items()):
         numbers += [key, round(seconds * UNITS_PER_SECOND)]
@@ -53,7 +52,7 @@ def decode(text: str) -> Token:
         data = b""
     if not data or data[-2:] != _check(data[:-2]):
         raise AiowhyError(f"this token is cut short or mistyped: {text}")
-    clock = REAL if flags & _REAL_CLOCK else VIRTUAL
+    clock = next((clock for clock, flag in _CLOCKS.items() if flags & flag), VIRTUAL)
     plan = Plan(delays, clock, seed, lengthens_sleeps=bool(flags & _LENGTHENS_SLEEPS))
     return Token(plan, failure, bool(flags & _ENDLESS))
 

@@ -32,19 +32,25 @@ class NotRepeatableError(AiowhyError):
         )
 
 
+class WrongClockError(Exception):
+    """With no delay, the program fails on the search's clock in a way that it does not on this one."""
+
+    def __init__(self, clock: str) -> None:
+        self.clock = clock
+
+
 class Trial:
     def __init__(self, runner: Runner, judge: Judge, settings: Settings, usual: Plan, first: Outcome) -> None:
         self._runner, self._judge, self._settings = runner, judge, settings
         self._usual, self._first = usual, first
 
-    def undisturbed(self, problem: Problem) -> Failure | None:
-        """The failure of the first run, or None if the program passes on the real clock."""
+    def undisturbed(self, problem: Problem) -> Failure:
+        """The failure of the first run, unless virtual time is to blame."""
         plan, first = self._usual, self._first
         real = self._on_real_clock(plan, first)
         if problem.kind == ENDLESS:
             real = replace(plan, clock=REAL)
-        if plan.clock != REAL and bad_ending(self._runner.run_faithfully(real)) is None:
-            return None
+        real = self._rule_out_clock(real, problem)
         # A run that never ends would leave a recording without end.
         failing = None if problem.kind == ENDLESS else self._runner.record(plan)[1]
         return Failure(
@@ -93,7 +99,25 @@ class Trial:
     def _require_usual_to_pass(self) -> None:
         patient = replace(self._usual, real_limit=self._settings.timeout)
         if problem := bad_ending(self._runner.run(patient)):
+            # What one run leaves behind, the next may clear away, so a single pass says little.
+            self._rule_out_clock(self._on_real_clock(patient, self._first), problem, tries=2)
             raise NotRepeatableError(problem)
+
+    def _rule_out_clock(self, real: Plan, problem: Problem, tries: int = 1) -> Plan:
+        """The plan under which an undisturbed run fails outside virtual time too."""
+        if self._usual.clock in (real.clock, REAL):
+            return self._usual
+        for _ in range(tries):
+            ending = bad_ending(self._runner.run_faithfully(real))
+            if problem.is_like(ending):
+                return real
+            if ending and ending.kind == ENDLESS and real.clock == REAL:
+                # It got past the failure, and into waits that are too long to sit out.
+                return self._rule_out_clock(replace(real, clock=FAST_FORWARD), problem, tries)
+            if ending and ending.is_like(bad_ending(self._runner.run(self._usual))):
+                # Both clocks now fail in this new way, as on a file that an earlier run has left.
+                return real
+        raise WrongClockError(real.clock)
 
     def _shrunk(self, plan: Plan, outcome: Outcome, problem: Problem) -> Plan:
         def fails(changed: Plan) -> bool:
