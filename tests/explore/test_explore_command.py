@@ -84,7 +84,9 @@ def test_a_program_that_always_fails(project):
 
 def test_a_program_that_always_spins(project):
     program = project.write("import asyncio\nasync def main():\n    while True: pass\nasyncio.run(main())")
-    failure = project.json("explore", "--timeout", 1, program)["failure"]
+    report = project.json("explore", "--timeout", 1, program)
+    failure = report["failure"]
+    assert "raise the timeout" in report["notes"][0]
     assert (failure["kind"], failure["undisturbed"], failure["line"]) == ("endless", True, 3)
 
 

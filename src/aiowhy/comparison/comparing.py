@@ -13,6 +13,7 @@ from aiowhy.comparison.verdict import Observation, Verdict, quoted
 from aiowhy.errors import AiowhyError
 from aiowhy.launch.alterations import require_eager_tasks
 from aiowhy.model import NONE, Model
+from aiowhy.search import notes
 from aiowhy.search.problems import Problem, explained_ending, lost_work
 from aiowhy.search.processes import Desk
 from aiowhy_probe.task_start import EAGER, LAZY
@@ -32,6 +33,7 @@ class Comparison:
     runs: int
     reason: Reason | None
     lost_either_way: list[Problem]
+    timeout: float
 
     @property
     def headline(self) -> str:
@@ -58,6 +60,8 @@ class Comparison:
         lines += [
             f"Not counted, as both kinds of start have it: {each.text}." for each in self.lost_either_way
         ]
+        problems = self.verdict.lazy_problem, self.verdict.eager_problem
+        lines += {note for problem in problems for note in notes.on_time_limit(problem, self.timeout)}
         if not eager_tasks(self.eager):
             lines.append(
                 "No task started eagerly: the program creates none, or asks for lazy start, as anyio does."
@@ -118,7 +122,13 @@ def compare(desk: Desk, folder: Path, clock: str, timeout: float) -> Comparison:
     if reason and len(suspects := reason.coroutines()) > 1:
         reason.settle_on(_culprit(suspects, is_enough))
     shared = [finding for finding in lazy[0].findings if finding in eager[0].findings]
-    return Comparison(verdict, lazy[0].model, eager[0].model, runs, reason, [] if lazy[0].ending else shared)
+    lost = [] if lazy[0].ending else shared
+    return Comparison(verdict, lazy[0].model, eager[0].model, runs, reason, lost, timeout)
+
+
+def _may_be_chance(verdict: Verdict, *kinds: list[Observation]) -> bool:
+    varies = any(run.lines != runs[0].lines for runs in kinds for run in runs)
+    return varies and verdict.word == verdicts.OUTPUT_DIFFERS
 
 
 def _culprit(suspects: list[str], is_enough: Callable[[list[str]], bool]) -> str:

@@ -1,5 +1,6 @@
 """What a search says beside its verdict."""
 
+from aiowhy.analysis import words
 from aiowhy.search.problems import Problem, place_of
 from aiowhy.search.report import Report
 from aiowhy_probe.timing.plan import ENDLESS, FAST_FORWARD, REAL, SLEEP, Outcome
@@ -14,6 +15,11 @@ SHARED = (
 
 def on_clock(clock: str) -> list[str]:
     return {REAL: [REAL_CLOCK], FAST_FORWARD: [REAL_CLOCK, "Only idle time was skipped."]}.get(clock, [])
+
+
+def on_time_limit(problem: Problem | None, timeout: float) -> list[str]:
+    note = f"The run had {words.setting(timeout)} of real time. If it only needs longer, raise the timeout."
+    return [note] if problem and problem.kind == ENDLESS else []
 
 
 def lost_anyway(problem: Problem) -> str:

@@ -51,6 +51,7 @@ class _Search:
         first = self._run_undisturbed(Plan(clock=clock, seed=settings.seed, real_limit=settings.timeout))
         self._count(first)
         if report.failure:
+            report.notes += notes.on_time_limit(report.failure.problem, settings.timeout)
             return
         if not first.polls:
             report.gave_up = notes.NO_LOOP
