@@ -146,6 +146,19 @@ def test_a_failure_of_virtual_time_before_a_long_sleep(project):
     """)
     report = project.json("explore", "--runs", 3, "--timeout", 2, program)
     assert (report["failure"], report["notes"][1]) == (None, "Only idle time was skipped.")
+    assert "AssertionError (app.py:4)" in report["notes"][2]
+
+
+def test_a_failure_that_comes_and_goes_is_not_blamed_on_the_clock(project):
+    program = project.write("""
+        import asyncio
+        asyncio.run(asyncio.sleep(0.01))
+        with open("count", "a") as count:
+            count.write("x")
+            assert count.tell() == 2
+    """)
+    report = project.json("explore", program)
+    assert (report["failure"]["undisturbed"], report["notes"]) == (True, [])
 
 
 def test_a_failure_that_leaves_a_file_behind_is_not_blamed_on_the_clock(project):

@@ -3,18 +3,22 @@
 from aiowhy.analysis import words
 from aiowhy.search.problems import Problem, place_of
 from aiowhy.search.report import Report
-from aiowhy_probe.timing.plan import ENDLESS, FAST_FORWARD, REAL, SLEEP, Outcome
+from aiowhy_probe.timing.plan import ENDLESS, FAST_FORWARD, SLEEP, Outcome
 
 NO_LOOP = "no asyncio event loop ran under aiowhy's control, so there is nothing to explore"
-REAL_CLOCK = "The program has a failure in virtual time only, so every run used the real clock."
+REAL_CLOCK = "A failure in virtual time did not repeat outside it, so the search used the real clock."
 SHARED = (
     "A run failed beside others and passed alone, so runs may share a port or a file. "
     "The rest ran one at a time."
 )
 
 
-def on_clock(clock: str) -> list[str]:
-    return {REAL: [REAL_CLOCK], FAST_FORWARD: [REAL_CLOCK, "Only idle time was skipped."]}.get(clock, [])
+def on_clock(clock: str, problem: Problem, report: Report) -> list[str]:
+    """Why the search left virtual time. Nothing, if the problem has turned out not to be the clock's."""
+    if report.failure and report.failure.undisturbed and problem.is_like(report.failure.problem):
+        return []
+    skipped = ["Only idle time was skipped."] * (clock == FAST_FORWARD)
+    return [REAL_CLOCK, *skipped, f"Not counted, as it was seen in virtual time only: {problem.text}."]
 
 
 def on_time_limit(problem: Problem | None, timeout: float) -> list[str]:

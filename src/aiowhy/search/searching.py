@@ -26,16 +26,18 @@ Progress = Callable[[Report], None]
 
 
 def search(runner: Runner, settings: Settings, progress: Progress = lambda report: None) -> Report:
-    clock = VIRTUAL
+    clock, doubted = VIRTUAL, None
     while True:
-        report = Report(settings, notes=notes.on_clock(clock))
+        report = Report(settings)
         try:
             _Search(runner, report, progress).run(clock)
         except WrongClockError as error:
-            clock = error.clock
+            clock, doubted = error.clock, error.problem
             continue
         except NotRepeatableError as error:
             report.gave_up = str(error)
+        if doubted:
+            report.notes[:0] = notes.on_clock(clock, doubted, report)
         return report
 
 

@@ -35,8 +35,8 @@ class NotRepeatableError(AiowhyError):
 class WrongClockError(Exception):
     """With no delay, the program fails on the search's clock in a way that it does not on this one."""
 
-    def __init__(self, clock: str) -> None:
-        self.clock = clock
+    def __init__(self, clock: str, problem: Problem) -> None:
+        self.clock, self.problem = clock, problem
 
 
 class Trial:
@@ -117,7 +117,7 @@ class Trial:
             if ending and ending.is_like(bad_ending(self._runner.run(self._usual))):
                 # Both clocks now fail in this new way, as on a file that an earlier run has left.
                 return real
-        raise WrongClockError(real.clock)
+        raise WrongClockError(real.clock, problem)
 
     def _shrunk(self, plan: Plan, outcome: Outcome, problem: Problem) -> Plan:
         def fails(changed: Plan) -> bool:
