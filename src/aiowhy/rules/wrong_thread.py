@@ -60,7 +60,9 @@ def _describe(run: Run, row: int, step: int, late: float, count: int) -> Fault:
     what = "a library that used the loop" if calls.site[row] and calls.via[row] else f"{called}()"
     if called == "loop.call_soon" and "call_soon" not in model.sites.code(calls.site[row]):
         what = "a method of a future or a task"
-    message = f"{who} called {what}, which is not thread-safe and does not wake the loop"
+    # uvloop wakes for the signal itself.
+    wakes = "may not" if source == format.UNSAFE_SIGNAL else "does not"
+    message = f"{who} called {what}, which is not thread-safe and {wakes} wake the loop"
     evidence = []
     if step != NONE:
         message += f": {model.actor(step)} ran {words.duration(late)} late"

@@ -76,7 +76,7 @@ def conditions(delays: list[Delay], seed: int | None) -> str:
     return words.listed([*drawn, *(delay.description for delay in delays)], most=5)
 
 
-def explain(delays: list[Delay], seed: int | None, passing: "Model", failing: "Model | None") -> str:
+def explain(delays: list[Delay], seed: int | None, passing: Model, failing: Model | None) -> str:
     """`failing` is None if its recording may lack the end."""
     from aiowhy.analysis.divergence import Divergence
 
