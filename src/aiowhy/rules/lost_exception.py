@@ -14,9 +14,8 @@ from aiowhy.model.places import NO_SITE, Site
 from aiowhy.model.table import Flags, Indexes, one_of, pick
 from aiowhy.rules import facts
 from aiowhy.rules.run import Fact, Fault, Run, repeats
-from aiowhy.rules.syntax import bare_name, covers, last_name, mentions
+from aiowhy.rules.syntax import bare_name, covers, last_name
 from aiowhy.rules.task_places import place_of
-from aiowhy.rules.uses import Use, calls_in
 from aiowhy_probe import format
 
 # By `errors.hidden`: what became of it, and the fix.
@@ -167,8 +166,9 @@ def _describe(run: Run, row: int, count: int, for_good: bool) -> Fault:
         called = list(takewhile(lambda site: not run.syntax.is_async(sites[site]), own)) or own
         place = sites[called[-1]] if own else _scheduled_at(run, step)
     else:
-        who = f"The future of {sites[own[0]].name}" if own and not errors.site[row] else "A future"
-        place = sites[errors.site[row]] if errors.site[row] else _submitted_at(run, frames)
+        place = sites[errors.site[row]] if errors.site[row] else _submitted_at(run, own)
+        is_set_by_hand = "set_exception" in sites.code(errors.site[row])
+        who = f"The future of {sites[own[0]].name}" if own and not is_set_by_hand else "A future"
     if task != NONE and error["type"].endswith("ExceptionGroup"):
         evidence += _group_failures(run, int(task))
     last = (own or [0])[-1]
@@ -199,24 +199,12 @@ def _group_failures(run: Run, task: int) -> list[Fact]:
     ]
 
 
-def _submitted_at(run: Run, frames: list[int]) -> Site:
-    """For a job that failed in an executor's thread."""
-    sites = [run.model.sites[frame] for frame in frames]
-    if own := [site for site in sites if site.is_user]:
-        return own[0] if bare_name(own[0]) == "<lambda>" else run.passed_by_name(bare_name(own[0])) or own[-1]
-    job = [site for site in sites if not site.file.endswith("thread.py")]
-    if len(job) == len(sites):
+def _submitted_at(run: Run, own: list[int]) -> Site:
+    """For a job that reached an executor by another way than the user's own run_in_executor()."""
+    if not own:
         return NO_SITE
-    # With none of the user's code in it, only a sole line that can have submitted it counts.
-    # A builtin leaves no frame, so its name is not known.
-    lines = {
-        Site(file, call.lineno, function.name, True, False)
-        for file, function in run.syntax.functions("run_in_executor")
-        for call, use in calls_in(function.body)
-        if last_name(call) == "run_in_executor" and use != Use.AWAITED
-        if not job or mentions(ast.walk(call), bare_name(job[0]))
-    }
-    return lines.pop() if len(lines) == 1 else NO_SITE
+    job, innermost = run.model.sites[own[0]], run.model.sites[own[-1]]
+    return job if bare_name(job) == "<lambda>" else run.passed_by_name(bare_name(job)) or innermost
 
 
 def _scheduled_at(run: Run, step: int) -> Site:

@@ -17,7 +17,7 @@ from types import BuiltinFunctionType, FrameType, TracebackType
 from typing import Any
 
 from aiowhy_probe import clock, format, journal, lanes, messages, sites, stacks
-from aiowhy_probe.hooks import patching
+from aiowhy_probe.hooks import executors, patching
 from aiowhy_probe.hooks.task_types import HOOKED_TASK_TYPES, TASK_TYPES
 
 _LONGEST_MESSAGE = 2000
@@ -41,7 +41,7 @@ class _Error:
         self.number = _next_error()
         self.exception = exception
         self.value = value
-        # The task that raised it, the step and time, and the user's line that set it on a future.
+        # The task that raised it, the step and time, and the user's line that set it or submitted its job.
         self.origin = origin
         self.fate = format.UNREAD
         # The user's line that hid it from asyncio's warning, and how.
@@ -269,7 +269,7 @@ def _note_set_exception(future: Any, exception: Exception) -> None:
     error = _passed_on(exception)
     if error is None:
         caller = stacks.outside_probe(_getframe(1))
-        site = sites.user_site(caller) if stacks.is_users(caller) else 0
+        site = sites.user_site(caller) if stacks.is_users(caller) else executors.site_of(future)
         if not site and not _through_users_code(exception):
             return
         error = _new_error(exception, site)

@@ -13,6 +13,7 @@ from aiowhy_probe.hooks import (
     cancels,
     compiled_loop,
     coroutines,
+    executors,
     failures,
     output,
     patching,
@@ -43,6 +44,7 @@ def _hook_methods(loop_type: type) -> None:
     patching.before(loop_type, "close", _note_close)
     patching.before(loop_type, "set_task_factory", _note_task_factory)
     patching.before(loop_type, "set_debug", _note_debug)
+    executors.hook_submitting(loop_type)
     failures.hook_reporting(loop_type)
     unsafe_calls.hook_stop(loop_type)
 
