@@ -122,6 +122,22 @@ def test_timers_due_together_keep_their_order_among_many_cancelled_ones(project)
     assert project.record(program).stdout == plain
 
 
+def test_a_timer_that_is_due_on_a_frozen_clock(project):
+    program = project.write("""
+        import asyncio, time
+
+        async def main():
+            time.monotonic = lambda: 1.7e9
+            asyncio.get_running_loop().call_later(0, print, "fired")
+            for turn in range(3):
+                await asyncio.sleep(0)
+                print(turn)
+
+        asyncio.run(main())
+    """)
+    assert project.record(program).stdout == project.python(program).stdout != ""
+
+
 def test_debug_mode_switched_on_and_off_while_running(project):
     program = project.write("""
         import asyncio

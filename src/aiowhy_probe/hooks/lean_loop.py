@@ -8,6 +8,7 @@ import asyncio
 from asyncio import base_events
 from contextvars import copy_context
 from heapq import heapify, heappop, heappush
+from math import ulp
 from selectors import EVENT_READ
 from typing import Any
 
@@ -91,6 +92,9 @@ def _call_at(careful: Any) -> Any:
 
 
 def _run_once(stock: Any) -> Any:
+    # A clock that reads high, as a frozen one does, swallows the resolution. Only newer Pythons mend that.
+    looks_ahead = "ulp" in stock.__code__.co_names
+
     def _run_once(self: Any) -> None:
         lane, ready, timers = self._aiowhy_lane, self._ready, self._scheduled
         try:
@@ -112,7 +116,10 @@ def _run_once(stock: Any) -> Any:
             events = None
             if timers:
                 now = self.time()
-                while timers and timers[0]._when - now < self._clock_resolution:
+                horizon = now + self._clock_resolution
+                if horizon == now and looks_ahead:
+                    horizon += ulp(now)
+                while timers and timers[0]._when < horizon:
                     timers[0]._scheduled = False
                     ready.append(heappop(timers))
             run_batch(lane, ready)
