@@ -95,6 +95,7 @@ NO_LANE: Any = SimpleNamespace(id=0, thread=0, own_thread=0, step=0, between=0, 
 
 everything: weakref.WeakSet[Lane] = weakref.WeakSet()
 running: dict[int, Lane] = {}
+_left_in_step: list[Lane] = []
 any_ran = False
 # The methods that the lean loop does without.
 _SKIPPED_METHODS = ("_call_soon", "_check_closed", "_process_events", "get_debug", "time")
@@ -158,13 +159,26 @@ def stopped(error: BaseException | None) -> None:
     journal.tables["loops"].put(clock.now(), lane.id, action)
 
 
-def forget_running() -> None:
-    """For when the hooks go, or the process has forked: no loop's end will be seen."""
-    for lane in running.values():
-        lane.thread = lane.joined = lane.step = 0
-        lane.claim(0)
-        lane.outer.clear()
+def forget_running(drop_steps: bool = False) -> None:
+    """For when the hooks go, or the process has forked: no loop's end will be seen.
+
+    Unless `drop_steps`, a step that has a runner around it stays open until that runner writes its row. A
+    recording that begins in the same step takes it over.
+    """
+    left = {*running.values(), *_left_in_step}
     running.clear()
+    for lane in left:
+        if drop_steps or lane.joined:
+            lane.joined = lane.step = 0
+            lane.outer.clear()
+        lane.thread = 0
+        lane.claim(0)
+    _left_in_step[:] = [lane for lane in left if lane.step]
+
+
+def actors_left_in_step() -> set[int]:
+    """Those of the steps that an earlier recording opened, and that are not over."""
+    return {each[1] for lane in _left_in_step if lane.step for each in (*lane.outer, lane.open)}
 
 
 def note_open_steps(time: float) -> None:

@@ -277,6 +277,7 @@ def _discard() -> None:
 def _stop_for_fault(error: Exception) -> None:
     """A fault in the probe ends the recording, and the program goes on."""
     patching.on_fault = None
+    lanes.forget_running(drop_steps=True)
     hooks.uninstall()
     place = error.__traceback__
     while place and place.tb_next:
@@ -336,7 +337,7 @@ def _in_child() -> None:
     ticker.forget()
     steps.after_step = None
     lanes.any_ran = False
-    lanes.forget_running()
+    lanes.forget_running(drop_steps=True)
     watches.forget()
     wakers.running.clear()
     failures.forget()

@@ -114,6 +114,55 @@ def test_blocks_in_turn_and_nested():
     assert [len(each.tasks) for each in (outer, inner, later)] == [4, 2, 1]
 
 
+def assert_tells_of_one_order(recording, by):
+    assert recording.complete
+    tasks = {task["id"]: task for task in recording.tasks}
+    (brewing,) = (task for task in tasks.values() if task["coroutine"] == "brew")
+    assert tasks[brewing["parent"]]["coroutine"].endswith(by)
+    printed = [(step["task"], line) for step in recording.steps for line in step["output"]]
+    assert (printed[0], printed[-1]) == ((brewing["parent"], "first"), (brewing["parent"], "last"))
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_block_that_begins_in_the_step_where_another_ended(run, debug):
+    async def main():
+        recordings = []
+        for _ in range(3):
+            with aiowhy.record() as recording:
+                print("first")
+                await order()
+                print("last")
+            recordings.append(recording)
+        return recordings
+
+    for recording in run(main(), debug=debug):
+        assert_tells_of_one_order(recording, by="main")
+        assert len(recording.tasks) == 2
+
+
+def test_a_block_that_begins_just_after_another_tasks_ended(run):
+    async def turns(count):
+        for _ in range(count):
+            await asyncio.sleep(0)
+
+    async def earlier():
+        with aiowhy.record():
+            await turns(2)
+
+    async def later():
+        await turns(2)
+        with aiowhy.record() as recording:
+            print("first")
+            await order()
+            print("last")
+        return recording
+
+    async def main():
+        return await asyncio.gather(earlier(), later(), turns(4))
+
+    assert_tells_of_one_order(run(main())[1], by="later")
+
+
 def test_a_loop_that_already_runs_in_another_thread(run):
     started, loops = threading.Event(), []
 

@@ -96,6 +96,9 @@ def run_batch(lane: Lane, ready: Any) -> None:
             else:
                 handle._run()
                 handle = None
+                if lane.joined:
+                    # One recording ended earlier in this batch, and another has just begun.
+                    steps.end_joined_step(lane)
                 start = now()
         # Whatever the last handle held is freed while `warning_lines` can still see this frame.
         handle = task = None

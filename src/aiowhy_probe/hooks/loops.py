@@ -132,9 +132,10 @@ def join_running() -> None:
     # First, because noting a loop writes the opening keyframe.
     steps.carry_older_tasks(loop)
     _note_running(loop)
-    # The joined step is known to be over when the next one starts, so there has to be a next one.
-    loop.call_soon(_after_joined_step)
-    steps.begin_joined_step(lanes.lane_of(loop), asyncio.current_task())
+    if not (lane := lanes.lane_of(loop)).step:
+        # The joined step is known to be over when the next one starts, so there has to be a next one.
+        loop.call_soon(_after_joined_step)
+        steps.begin_joined_step(lane, asyncio.current_task())
 
 
 def join_from_step(lane: lanes.Lane) -> None:

@@ -107,7 +107,11 @@ def was_collected(task: Any) -> bool:
 
 
 def forget() -> None:
+    """All but the tasks in the middle of a step, whose rows are still to come."""
+    stepping = lanes.actors_left_in_step()
+    kept = {watch.key: watch for watch in list(by_id.values()) if watch.serial in stepping}
     by_id.clear()
+    by_id.update(kept)
     _collected_ids.clear()
 
 
