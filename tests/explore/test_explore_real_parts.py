@@ -62,6 +62,13 @@ CORRECT = {
         async def main():
             assert await asyncio.wait_for(asyncio.to_thread(sum, range(500_000)), 20)
     """,
+    "pool of interpreters": """
+        import concurrent.futures as pools
+
+        async def main():
+            with getattr(pools, "InterpreterPoolExecutor", pools.ThreadPoolExecutor)(1) as pool:
+                await asyncio.wait_for(asyncio.get_running_loop().run_in_executor(pool, time.sleep, 0.01), 60)
+    """,
     "thread on a queue and a timer": """
         async def main():
             items = queue.Queue()

@@ -10,6 +10,7 @@ import threading
 from _thread import get_ident, get_native_id
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from inspect import getattr_static
 from typing import Any
 
 from aiowhy_probe import clock
@@ -73,15 +74,19 @@ def _hook_submit(patches: Patches, around: Surroundings) -> None:
 
     def submit(self: ThreadPoolExecutor, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         run = around.run
-        if (
-            run is not None
-            and type(self).submit is ThreadPoolExecutor.submit
-            and (parent := run.strand_here())
-        ):
+        if run is not None and _only_calls_its_jobs(type(self)) and (parent := run.strand_here()):
             function = _as_job(run, parent.branch(plan.JOB), function)
         return stock_submit(self, function, *args, **kwargs)
 
     patches.replace(ThreadPoolExecutor, "submit", submit)
+
+
+def _only_calls_its_jobs(pool: type) -> bool:
+    """A subclass may do more with them. A pool of interpreters pickles each, and a wrapper would fail."""
+    return all(
+        getattr_static(pool, name, None) is getattr_static(ThreadPoolExecutor, name, None)
+        for name in ("submit", "prepare_context")
+    )
 
 
 def _as_job(run: Run, strand: Strand, function: Callable[..., Any]) -> Callable[..., Any]:
