@@ -64,9 +64,9 @@ def _prepare(event: str, target: str) -> Callable[[], Any] | None:
         else:
             with open(target, "rb") as script:
                 code = compile(script.read(), target, "exec", dont_inherit=True)
-            variables.update(
-                __file__=target, __cached__=None, __loader__=SourceFileLoader("__main__", target)
-            )
+            variables.update(__file__=target, __loader__=SourceFileLoader("__main__", target))
+            if sys.version_info < (3, 15):
+                variables["__cached__"] = None
     except (OSError, SyntaxError, ValueError):
         return None
     return lambda: exec(code, variables)
