@@ -43,7 +43,7 @@ def _call_soon(careful: Any, original: Any) -> Any:
                     self, run_task_step, lane, lane.step, clock.now(), callback, args[0], context=context
                 )
             stamped = Stamped()
-            stamped._stamp = callback, args, lane, lane.step, clock.now(), QUEUED
+            stamped._stamp = args, callback, lane, lane.step, clock.now(), QUEUED
             return original(self, stamped, context=context)
         except BaseException as error:
             patching.drop_frames(error)
@@ -81,7 +81,7 @@ def run_task_step(lane: Lane, cause: int, since: float, callback: Any, future: A
         watch = None
     if watch is None or lane.step or steps.after_step or (watch.unsettled and not settles(task, watch)):
         stamped = Stamped()
-        stamped._stamp = callback, () if future is None else (future,), lane, cause, since, QUEUED
+        stamped._stamp = () if future is None else (future,), callback, lane, cause, since, QUEUED
         task = callback = future = None
         try:
             stamped()

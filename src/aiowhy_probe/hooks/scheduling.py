@@ -67,7 +67,7 @@ def _stamp_calls(loop_type: Any, name: str, stock: bool) -> None:
                     lane = lanes.lane_of(self)
                     source, cause = _note_outside_call(lane, threadsafe)
                 stamped = Stamped()
-                stamped._stamp = callback, args, lane, cause, clock.now(), source
+                stamped._stamp = args, callback, lane, cause, clock.now(), source
                 callback = stamped
                 if not stock:
                     args = ()
@@ -162,7 +162,7 @@ def _loop_time(loop: Any) -> float:
 def stamp_timer(lane: Lane, step: int, delay: float, callback: Any, args: tuple[Any, ...]) -> StampedTimer:
     timer, due = note_timer(step, delay, callback)
     stamped = StampedTimer()
-    stamped._stamp, stamped._pending = (callback, args, lane, timer, due, format.TIMER), timer
+    stamped._stamp, stamped._pending = (args, callback, lane, timer, due, format.TIMER), timer
     return stamped
 
 
@@ -205,8 +205,8 @@ class _Repeated(Stamped):
     @patching.unseen
     def __call__(self, *args: Any) -> Any:
         once = Stamped()
-        callback, _, lane, _, _, source = self._stamp
-        once._stamp = callback, args, lane, 0, clock.now(), source
+        _, callback, lane, _, _, source = self._stamp
+        once._stamp = args, callback, lane, 0, clock.now(), source
         try:
             return once()
         except BaseException as error:
@@ -220,7 +220,7 @@ def _stamp_handlers(loop_type: Any, name: str, source: int) -> None:
     def hook(self: Any, *args: Any, **kwargs: Any) -> Any:
         if len(args) >= 2 and callable(args[1]) and not inspect.iscoroutinefunction(args[1]):
             stamped = _Repeated()
-            stamped._stamp = args[1], (), lanes.lane_of(self), 0, 0.0, source
+            stamped._stamp = (), args[1], lanes.lane_of(self), 0, 0.0, source
             args = (args[0], stamped, *args[2:])
         try:
             return original(self, *args, **kwargs)

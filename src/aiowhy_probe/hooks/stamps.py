@@ -9,8 +9,9 @@ from aiowhy_probe.lanes import Lane
 
 _add_dropped, _pack_dropped = journal.tables["dropped_timers"].add, journal.tables["dropped_timers"].pack
 
-# A callback, its arguments, and the lane, cause, since and source of its step.
-Stamp = tuple[Any, tuple[Any, ...], Lane, int, float, int]
+# The arguments of a callback, the callback, and the lane, cause, since and source of its step.
+# A tuple lets go of its last item first, so the callback goes before its arguments, as it does on uvloop.
+Stamp = tuple[tuple[Any, ...], Any, Lane, int, float, int]
 
 
 class Handle(asyncio.Handle):
@@ -65,23 +66,23 @@ class Stamped:
 
     def __call__(self, *args: Any) -> Any:
         """Replaced by the step runner while recording. The stock loop passes arguments, others do not."""
-        return self._stamp[0](*(args or self._stamp[1]))
+        return self._stamp[1](*(args or self._stamp[0]))
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._stamp[0], name)
+        return getattr(self._stamp[1], name)
 
     def __repr__(self) -> str:
-        return repr(self._stamp[0])
+        return repr(self._stamp[1])
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._stamp[0] == other)
+        return bool(self._stamp[1] == other)
 
     def __hash__(self) -> int:
-        return hash(self._stamp[0])
+        return hash(self._stamp[1])
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._stamp[0])
+        return type(self._stamp[1])
 
 
 class StampedTimer(Stamped):

@@ -52,7 +52,7 @@ def run_step(handle: Any) -> None:
     opened = doomed = False
     kind = type(handle)
     try:
-        callback, args, lane, cause, since, source = handle._stamp if kind is Stamped else _unwrap(handle)
+        args, callback, lane, cause, since, source = handle._stamp if kind is Stamped else _unwrap(handle)
         task = None if type(callback) is FunctionType else stepped_task(callback)
         if task is None:
             watch, actor = None, -callable_site(callback)
@@ -76,7 +76,7 @@ def run_step(handle: Any) -> None:
 
     try:
         if kind is Stamped or kind is StampedTimer:
-            handle._stamp[0](*handle._stamp[1])
+            handle._stamp[1](*handle._stamp[0])
         else:
             stock_run(handle)
     except BaseException as error:
@@ -188,14 +188,14 @@ def _unwrap(handle: Any) -> Stamp:
         if not issubclass(type(stamped), Stamped):
             lane = lanes.lane_of(handle._loop)
             if kind is Handle:
-                return stamped, handle._args, lane, handle.cause, handle.since, QUEUED
+                return handle._args, stamped, lane, handle.cause, handle.since, QUEUED
             if kind is TimerHandle:
                 timer, handle.cause = handle.cause, 0
-                return stamped, handle._args, lane, timer, handle.since, TIMER
+                return handle._args, stamped, lane, timer, handle.since, TIMER
             source, since = lane.delivered.pop(id(handle), (UNKNOWN, clock.now()))
-            return stamped, handle._args, lane, 0, since, source
+            return handle._args, stamped, lane, 0, since, source
         # A stock handle gets its own callback back, for asyncio's messages.
-        handle._callback = stamped._stamp[0]
+        handle._callback = stamped._stamp[1]
     if type(stamped) is StampedTimer:
         stamped._pending = 0
     stamp: Stamp = stamped._stamp

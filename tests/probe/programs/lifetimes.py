@@ -14,6 +14,9 @@ class Loud:
     def __del__(self):
         print("freed", self.name)
 
+    def __call__(self, argument):
+        pass
+
 
 async def give(name):
     local = Loud(f"local of {name}")
@@ -41,8 +44,8 @@ async def main():
     del task
     print("awaited")
     asyncio.create_task(give("dropped"))
-    loop.call_soon(id, Loud("argument"))
-    loop.call_later(3600, id, Loud("cancelled timer")).cancel()
+    loop.call_soon(Loud("callback"), Loud("argument"))
+    loop.call_later(3600, Loud("cancelled timer's callback"), Loud("cancelled timer")).cancel()
     future = loop.create_future()
     loop.call_soon(future.set_result, Loud("future's result"))
     await future
