@@ -187,3 +187,17 @@ def test_a_task_that_a_timer_creates_has_the_timers_line(tell_main):
             await done.wait()
     """)
     assert told.task("later")["created"]["line"] == 6
+
+
+def test_a_step_that_runs_the_loop_again_has_not_returned(tell):
+    told = tell("""
+        import nest_asyncio
+        async def child():
+            print("nested")
+        async def main():
+            asyncio.get_running_loop().run_until_complete(asyncio.create_task(child()))
+        nest_asyncio.apply()
+        asyncio.run(main())
+    """)
+    assert "main re-entered the loop, and it was first in line" in told.story
+    assert "It could not run until main re-entered the loop." in told.why("nested")

@@ -114,7 +114,7 @@ class Explainer:
             return [f"{parent} submitted {label}{where}, from another loop."]
         # A task that an eager one creates has to wait for the step that the eager one ran inside.
         blocker = steps.outermost(creator)
-        left = phrases.gave_way(model, blocker) + phrases.at(model, steps.site[blocker])
+        left = phrases.gave_way(model, blocker, with_line=True)
         sentences = [
             f"{parent} created {label}{where}, which queued it without starting it.",
             f"It could not run until {model.actor(blocker)} {left}.",

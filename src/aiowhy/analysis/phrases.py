@@ -233,7 +233,14 @@ def _started(model: Model, step: int) -> str:
     return f"{model.actor(creator)} {gave_way(model, creator)}, and it was first in line"
 
 
-def gave_way(model: Model, step: int) -> str:
+def gave_way(model: Model, step: int, with_line: bool = False) -> str:
+    """How a step first let the queue run."""
+    if model.steps.ran_the_loop(step):
+        return "re-entered the loop"
+    return ending(model, step) + (at(model, model.steps.site[step]) if with_line else "")
+
+
+def ending(model: Model, step: int) -> str:
     """How a step gave the loop back, in a word."""
     state = model.steps.state.item(step)
     if state >= format.YIELD:

@@ -165,7 +165,7 @@ class Story:
                     or model.steps.end[tasks.last_step[task]] > cancels.time[row]
                 ):
                     break
-                ended = phrases.gave_way(model, int(tasks.last_step[task]))
+                ended = phrases.ending(model, int(tasks.last_step[task]))
                 return f"{tasks.label(task)} had {ended}, so the loop stopped"
         return "the loop had stopped"
 

@@ -103,6 +103,11 @@ class Steps:
             step = int(self.queued_by[step])
         return step
 
+    def ran_the_loop(self, step: int) -> bool:
+        """Whether queued steps ran inside this one, as nest_asyncio allows."""
+        inside = slice(step + 1, bisect_left(self.start.data, self.end.item(step)))
+        return bool(((self.loop[inside] == self.loop[step]) & (self.source[inside] != format.EAGER)).any())
+
     @cached_property
     def _places(self) -> tuple[Indexes, Times]:
         """Each step's place in `by_loop.order`, and the running total of `seconds` before each place."""
