@@ -108,7 +108,14 @@ def test_an_idle_process_is_not_pushed_out_by_a_busy_one(project):
     with project.start("run", "-q", "-o", "t", "--keep", "100KB", "both.py", stdin=subprocess.PIPE) as run:
         run.stdout.readline()
         idle = int(run.stdout.readline())
-        wait_until(lambda: idle in [process.pid for process in load_model(project.folder / "t").processes])
+
+        def has_written_anew():
+            """An older keyframe of its may still be there, as the next thing to be written over."""
+            model = load_model(project.folder / "t")
+            middle = np.median(model.steps.start[~model.steps.carried])
+            return any(each.pid == idle and each.last_time > middle for each in model.processes)
+
+        wait_until(has_written_anew)
         run.communicate("\n")
     model = load_model(project.folder / "t")
     loops = model.tasks.loop[model.tasks.named("old hand")]
