@@ -34,8 +34,19 @@ class TaskFacts:
     steps: int = 0
     # Who has asked to cancel it since its last step.
     requests: list = field(default_factory=list)
-    # The first of those whose requests reached it last.
-    last_request: str | None = None
+    # The same for each step that requests reached.
+    delivered: list = field(default_factory=list)
+
+    def take_back(self, canceller):
+        for requests in reversed([*self.delivered, self.requests]):
+            if canceller in requests:
+                del requests[-1 - requests[::-1].index(canceller)]
+                return
+
+    @property
+    def last_request(self):
+        """The first of those that reached it last, and still stand."""
+        return next((requests[0] for requests in reversed(self.delivered) if requests), None)
 
 
 @dataclass(eq=False)
@@ -160,7 +171,8 @@ class _Watched(Coroutine):
             facts.start = "eager" if facts in reference.constructing else "lazy"
         facts.steps += 1
         if facts.requests:
-            facts.last_request, facts.requests = facts.requests[0], []
+            facts.delivered.append(facts.requests)
+            facts.requests = []
         with reference.in_step(facts, *cause) as step:
             try:
                 waiter = method(argument)
@@ -207,6 +219,11 @@ def _task_type(reference):
             if not self.done():
                 self.facts.requests.append(reference.canceller())
             return super().cancel(msg)
+
+        def uncancel(self):
+            scope = sys._getframe(1).f_code.co_qualname.partition(".")[0]
+            self.facts.take_back({"Timeout": "timeout", "TaskGroup": "task-group"}.get(scope))
+            return super().uncancel()
 
     return Task
 

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import math
 from contextlib import redirect_stdout
 
 import pytest
@@ -12,12 +13,22 @@ from hypothesis import strategies as st
 import aiowhy
 from random_programs import END, programs
 from reference_recorder import run_with_reference
-from support import Project
+from support import Project, imports_aiowhy
 
 pytestmark = [
+    # The reference runs in this process, and must be on the same Python as the recorded program.
+    imports_aiowhy,
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),
     pytest.mark.usefixtures("without_asyncios_log"),
 ]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_relay_is_slow():
+    """The story shows a relay that held the loop, as one does that a long collection falls into."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("aiowhy.model.causes._NOTABLE_SECONDS", math.inf)
+        yield
 
 
 def story_of_reference(code, loop_type):
