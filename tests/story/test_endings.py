@@ -199,6 +199,21 @@ def test_raised(tell_main):
     assert "raised ValueError: bad (line 6)" in told.story
 
 
+def test_nested_timeouts_each_take_their_request_back(tell_main):
+    told = tell_main("""
+        async def victim():
+            async with asyncio.timeout(0), asyncio.timeout(0):
+                await asyncio.sleep(100)
+        async def main():
+            task = asyncio.create_task(victim())
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            task.cancel()
+            await asyncio.wait([task])
+    """)
+    assert (told.task("victim")["end"], told.task("victim")["cancelled_by"]) == ("cancelled", "task")
+
+
 @pytest.mark.skipif(VERSION < (3, 15), reason="new in Python 3.15")
 def test_a_task_group_that_is_asked_to_cancel(tell_main):
     told = tell_main("""

@@ -60,9 +60,16 @@ def taken_back(cancels: Table, uncancels: Table, sites: Sites) -> Flags:
     # Complex numbers sort by their real part first: by task, and then by time.
     keys = cancels.task[rows] + 1j * cancels.time[rows]
     order = np.argsort(keys)
-    task = uncancels.task[by_scopes]
-    latest = pick(rows[order], keys[order].searchsorted(task + 1j * uncancels.time[by_scopes], "right") - 1)
-    spent[latest[pick(cancels.task, latest) == task]] = True
+    rows, keys = rows[order], keys[order]
+    # Each takes back its task's latest request that still stands. Nested scopes need a round for each level.
+    while len(by_scopes):
+        task = uncancels.task[by_scopes]
+        latest = pick(rows, keys.searchsorted(task + 1j * uncancels.time[by_scopes], "right") - 1)
+        has_one = pick(cancels.task, latest) == task
+        taken, first = np.unique(latest[has_one], return_index=True)
+        spent[taken] = True
+        by_scopes = np.delete(by_scopes[has_one], first)
+        rows, keys = rows[~spent[rows]], keys[~spent[rows]]
     return spent
 
 
